@@ -1,0 +1,1 @@
+"""Every message that Treadle takes, sends or stores, as msgspec structs."""

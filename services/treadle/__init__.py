@@ -1,0 +1,1 @@
+"""Treadle decides which machine runs what, and remembers why."""
