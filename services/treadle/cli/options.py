@@ -1,0 +1,75 @@
+"""What the commands that use a bus have in common: two options, and the way they run and stop."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+import click
+import uvloop
+
+from treadle.bus.connect import DEFAULT_CLUSTER, default_url
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Result = TypeVar("Result")
+
+
+def bus_options(command: Command) -> Command:
+    """Add `--bus` and `--cluster`, which the command receives as `bus_url` and `cluster`."""
+    bus = click.option(
+        "--bus",
+        "bus_url",
+        metavar="URL",
+        envvar="TREADLE_BUS",
+        show_envvar=True,
+        callback=lambda _context, _option, url: url or default_url(),
+        help="sqlite:PATH or kafka://host:port[,host:port]. Default: the embedded bus in the data folder.",
+    )
+    cluster = click.option(
+        "--cluster",
+        metavar="NAME",
+        envvar="TREADLE_CLUSTER",
+        show_envvar=True,
+        default=DEFAULT_CLUSTER,
+        show_default=True,
+        help="The cluster, which prefixes its topics.",
+    )
+    return bus(cluster(command))
+
+
+def run(main: Coroutine[Any, Any, Result]) -> Result:
+    """Run a command. SIGINT or SIGTERM cancels it, lets it clean up, and exits with 128 plus the signal."""
+    return _run(main, lambda number: 128 + number)
+
+
+def serve(main: Coroutine[Any, Any, object]) -> None:
+    """Run a service, with its log on standard error. SIGINT or SIGTERM is its ordinary end: it exits with 0."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("treadle").setLevel(logging.INFO)
+    _run(main, lambda _number: 0)
+
+
+def _run(main: Coroutine[Any, Any, Result], exit_code: Callable[[int], int]) -> Result:
+    received: list[int] = []
+
+    async def until_signalled() -> Result:
+        task = asyncio.ensure_future(main)
+
+        def stop(number: int) -> None:
+            if received:  # The second signal does not wait for the clean-up.
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+            received.append(number)
+            task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        return await task
+
+    try:
+        return uvloop.run(until_signalled())
+    except asyncio.CancelledError:
+        if not received:
+            raise
+        raise SystemExit(exit_code(received[0])) from None
