@@ -1,0 +1,1 @@
+"""Timings of Treadle, each a script: `python -m benchmarks.NAME`."""
