@@ -1,0 +1,47 @@
+"""A configuration file, read and checked as the scheduler would check it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from treadle.core.quantities import Invalid
+from treadle.core.settings import Settings
+from treadle.errors import TreadleError
+from treadle.files import File, name_of, read_toml, to_struct
+from treadle_schemas.config import Config, QueueConfig
+from treadle_schemas.decode import explain
+
+
+def read_config(path: File) -> Config:
+    """The configuration in a TOML file. Raises `TreadleError` if the scheduler would reject it."""
+    table: dict[str, Any] = read_toml(path, dict)
+    if isinstance(table.get("queues"), dict):
+        queues: dict[str, object] = {}
+        for name, queue in _by_path(table["queues"], ""):
+            if name in queues:
+                raise TreadleError(f'{name_of(path)}: queue "{name}" has two tables; merge them')
+            try:
+                queues[name] = msgspec.convert(queue, QueueConfig)
+            except msgspec.ValidationError as error:
+                raise TreadleError(f'{name_of(path)}: queues."{name}": {explain(error, QueueConfig).message}') from None
+        table["queues"] = msgspec.to_builtins(queues)
+    config = to_struct(table, Config, path)
+    try:
+        Settings(config, 0)
+    except Invalid as error:
+        raise TreadleError(f"{name_of(path)}: {error}") from None
+    return config
+
+
+def _by_path(queues: dict[str, Any], prefix: str) -> Iterator[tuple[str, object]]:
+    """TOML reads `[queues.prod.etl]` as a table in a table, where `[queues."prod.etl"]` was meant."""
+    for name, queue in queues.items():
+        if not isinstance(queue, dict):
+            yield prefix + name, queue
+            continue
+        children = {k: v for k, v in queue.items() if isinstance(v, dict) and k not in QueueConfig.__struct_fields__}
+        own = {key: value for key, value in queue.items() if key not in children}
+        if own or not children:
+            yield prefix + name, own
+        yield from _by_path(children, f"{prefix}{name}.")

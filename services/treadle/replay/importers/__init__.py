@@ -1,0 +1,1 @@
+"""Foreign traces and queue files, turned into event files and configurations."""
