@@ -5,6 +5,7 @@ busy event loop never keeps other processes from writing.
 """
 
 import asyncio
+import os
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -64,6 +65,9 @@ class Database:
         # existing one would drop the locks that SQLite holds for this process.
         with suppress(FileExistsError):
             self.path.touch(mode=0o600, exist_ok=False)
+        # When aiosqlite fails to connect, its thread outlives the loop and prints a traceback.
+        if not self.path.is_file() or not os.access(self.path, os.R_OK | os.W_OK):
+            raise BusError(f"{self.path}: not a file that you may read and write; give --bus another path")
         await self._patiently(self._connect)
         [(application, version, tables)] = await self.read(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
