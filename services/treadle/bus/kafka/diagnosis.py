@@ -85,7 +85,7 @@ def _why_not(error: Exception, settings: Settings) -> BusDown | BusError:
                 return BusDown(f"{where} cannot be reached ({os.strerror(number)})")
     return BusDown(
         f"{where} cannot be reached, or hung up: if it is running, check that the port takes "
-        f"{settings.security_protocol}, or change the TLS and login settings"
+        f"{settings.security_protocol}, or change the settings (ca_file, cert_file, username)"
     )
 
 

@@ -77,6 +77,8 @@ def load_settings(url: str) -> Settings:
         password = _text(Path(written.password_file), "password_file").rstrip("\r\n")
     if bool(written.username) != bool(password):
         raise BusError("Kafka settings: username and password (or password_file) go together; set both or neither")
+    if written.key_file and not written.cert_file:
+        raise BusError("Kafka settings: key_file needs cert_file")
     if (mechanism := written.sasl_mechanism.upper()) not in _MECHANISMS:
         raise BusError(f"Kafka settings: sasl_mechanism: expected one of {', '.join(_MECHANISMS)}")
     # A password travels inside TLS unless `tls = false` says otherwise.
