@@ -19,6 +19,8 @@ from treadle.replay.tally import Tally
 from treadle.replay.wording import Table
 from treadle_schemas.outputs import Output
 
+Progress = Callable[[str, Tally | None], None]
+
 events_option = click.option("--events", metavar="OUT", help="Write every output to OUT as JSON Lines; - is stdout.")
 report_option = click.option("--report", "page", metavar="FILE.html", help="Write a page with plots to FILE.html.")
 
@@ -44,7 +46,7 @@ def output_writer(path: str | None) -> Iterator[Callable[[list[Output]], object]
 
 
 @contextmanager
-def long_run() -> Iterator[Callable[[str, Tally | None], None]]:
+def long_run() -> Iterator[Progress]:
     """A function to call often, with what is being done. On a terminal it keeps one line up to date."""
     # A run makes millions of objects that live long; by default the collector would walk them over and over.
     gc.set_threshold(500_000, 20, 20)

@@ -1,5 +1,6 @@
 """`treadle simulate`."""
 
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import click
@@ -13,16 +14,18 @@ from treadle.cli.reporting import (
     report_option,
 )
 from treadle.cli.tables import json_option, print_json
+from treadle.cli.terminal import printable
 from treadle.core.decide import Decision
 from treadle.core.quantities import Invalid, duration_ms
 from treadle.errors import TreadleError
 from treadle.files import name_of
 from treadle.replay.configfile import read_config
-from treadle.replay.eventfile import read_batches
+from treadle.replay.eventfile import Batch, read_batches
 from treadle.replay.report import summarise
 from treadle.replay.simulator import Simulator
 from treadle.replay.tally import Tally
 from treadle.replay.wording import tables
+from treadle_schemas.inputs import Configure
 
 
 @click.command()
@@ -56,10 +59,14 @@ def simulate(
             write(decision.outputs)
             progress("simulating", tally)
 
+        def lines() -> Iterator[Batch]:
+            for batch in chain(first, batches):
+                yield batch if settings is None else _under_config(batch, file)
+
         simulator = Simulator(watch)
         if settings is not None:
             simulator.configure(settings)
-        simulator.run(chain(first, batches), until_ms)
+        simulator.run(lines(), until_ms)
         report = summarise(tally, until_ms or 0)
     if as_json:
         print_json(report, err=events == "-")
@@ -69,3 +76,17 @@ def simulate(
         from treadle.replay.page import write_page
 
         write_page(page, f"Simulation of {name_of(file)}", tables({"": report}, name_of(file)), {"": tally})
+
+
+def _under_config(batch: Batch, file: str) -> Batch:
+    """A `configure` line with `if_version` 0 is the file's default, which `--config` replaces. Any other applies."""
+    kept = Batch(batch.at_ms)
+    for position, line in enumerate(batch.inputs):
+        if isinstance(line.message, Configure):
+            if line.message.if_version == 0:
+                continue
+            click.echo(printable(f"{name_of(file)}:{line.offset}: this line replaces --config from here on"), err=True)
+        if position in batch.runtimes:
+            kept.runtimes[len(kept.inputs)] = batch.runtimes[position]
+        kept.inputs.append(line)
+    return kept

@@ -85,18 +85,20 @@ def batches(lines: Iterable[tuple[int, bytes]], start_ms: int = 0) -> Iterator[B
 
 def to_record(line: bytes) -> tuple[str, str | None, bytes] | Unreadable | None:
     """A line as the bus takes it: topic, key and value. None for `node_lost`, which only a simulation knows."""
-    message: Any = decode(FILE, line)
+    message = decode(FILE, line)
     if isinstance(message, Unreadable):
         return message
-    return None if isinstance(message, NodeLost) else record_of(message, line if b'"at"' not in line else None)
+    if isinstance(message, NodeLost):
+        return None
+    return record_of(message, None if b'"at"' in line or b'"runtime"' in line else line)
 
 
-def record_of(message: Any, line: bytes | None = None) -> tuple[str, str | None, bytes]:
-    """The topic, key and value for an input of an event file. Its `line` serves as the value where it can."""
-    if line is None or b'"runtime"' in line:
-        additions = {"at": None, "runtime": None} if isinstance(message, Request) else {"at": None}
-        line = msgspec.json.encode(msgspec.structs.replace(message, **additions))
-    return TOPIC_OF[message.__struct_config__.tag], message.node if isinstance(message, Heartbeat) else None, line
+def record_of(message: Any, value: bytes | None = None) -> tuple[str, str | None, bytes]:
+    """The topic, key and value of an input, without the additions for simulation."""
+    if value is None:
+        additions = {name: None for name in ("at", "runtime") if hasattr(message, name)}
+        value = msgspec.json.encode(msgspec.structs.replace(message, **additions))
+    return TOPIC_OF[message.__struct_config__.tag], message.node if isinstance(message, Heartbeat) else None, value
 
 
 def _instant(at: int | float | str, previous_ms: int) -> int:

@@ -11,8 +11,10 @@ from typing import Any, Final, NamedTuple, Protocol
 import msgspec
 
 from treadle.core.decide import INPUTS, PLACING, TIMERS, Decision, decide
+from treadle.core.model import Container
 from treadle.core.quantities import duration_ms
 from treadle.core.state import State
+from treadle.errors import TreadleError
 from treadle.replay.eventfile import Batch, batches
 from treadle_schemas import facts
 from treadle_schemas.config import Config
@@ -36,11 +38,11 @@ AT_ONCE: Final = Ending(0, None)
 class Script(Protocol):
     """Says how containers end, where no event file does."""
 
-    def run(self, allocated: Allocated, now_ms: int) -> Ending | None:
-        """The ending of a container that starts now. None: it runs for ever."""
+    def run(self, container: Container) -> Ending | None:
+        """Its ending, from its start. None: it runs for ever."""
 
-    def stop(self, stopping: Stopping, now_ms: int) -> Ending:
-        """The confirmation of a stop that is asked for now."""
+    def stop(self, container: Container) -> Ending | None:
+        """The confirmation of its stop, from the time of asking. None: there is none."""
 
 
 class Simulator:
@@ -67,6 +69,8 @@ class Simulator:
         self._period_ms = 0
         self._longest_ms = 0
         self._progress_ms = 0
+        for container in self.state.containers:
+            self._plan_end(container)
 
     def send(self, *events: dict[str, Any]) -> None:
         """Take lines of an event file. Nothing is placed before `settle` or `advance`."""
@@ -77,7 +81,9 @@ class Simulator:
 
     def configure(self, config: Config) -> None:
         """Replace the configuration, now."""
-        self._decide([Received(FILE, 0, 0, Configure(config=config))], INPUTS)
+        for fact in self._decide([Received(FILE, 0, 0, Configure(config=config))], INPUTS).facts:
+            if isinstance(fact, facts.Rejected):
+                raise TreadleError(f"the configuration was rejected: {fact.message}")
 
     def take(self, batch: Batch) -> None:
         """Go to the batch's time, and take its inputs."""
@@ -111,8 +117,11 @@ class Simulator:
         self._end_due()
 
     def step(self, inputs: list[Received], upto: int) -> None:
-        """Call the core once, as a recorded scheduler did."""
-        self._decide(inputs, upto)
+        """Go through the phases once, as a recorded scheduler did, whatever is left to do after them."""
+        if inputs:
+            self._decide(inputs, INPUTS)
+            self._end_due()
+        self._decide([], upto)
 
     def run(self, lines: Iterable[Batch] = (), until_ms: int | None = None) -> None:
         """Take the batches, and go on until nothing more can happen, or through the instant `until_ms`."""
@@ -142,16 +151,6 @@ class Simulator:
             deadline = self._moments[0][0]
         return None if deadline is None else max(deadline, self.now_ms)
 
-    def end(self, app: str, container: str, ending: Ending) -> None:
-        """Release a container after `ending.after_ms`, in place of any earlier plan for it."""
-        moment = (self.now_ms + ending.after_ms, ending.turn)
-        due = self._endings.get(moment)
-        if due is None:
-            due = self._endings[moment] = []
-            heappush(self._moments, moment)
-        due.append((app, container, ending))
-        self._next_ending[container] = ending
-
     def has_endings(self) -> bool:
         """Does any container run whose end is known?"""
         return any(container in self.state.containers for container in self._next_ending)
@@ -178,35 +177,53 @@ class Simulator:
             if releases:
                 self._decide(releases, INPUTS)
 
-    def _decide(self, inputs: list[Received], upto: int, runtimes: dict[int, int] | None = None) -> None:
+    def _decide(self, inputs: list[Received], upto: int, runtimes: dict[int, int] | None = None) -> Decision:
         decision = decide(self.state, inputs, self.now_ms, upto)
         self._settled = upto == PLACING and not decision.more
         if not decision.facts:
-            return
+            return decision
         if runtimes:
             self._note_runtimes(inputs, runtimes, decision)
         for output in decision.outputs:
             if type(output) is Allocated:
                 if self._runtimes or self._script is not None:
-                    self._start(output)
+                    self._plan_end(output.container)
             elif type(output) is Stopping:
-                ending = AT_ONCE if self._script is None else self._script.stop(output, self.now_ms)
-                self.end(output.app, output.container, ending)
+                self._plan_end(output.container)
             elif type(output) is Finished:
                 self._runtimes.pop((output.app, output.request), None)
             elif type(output) is Reserved:
                 self._note_recurrence(inputs, output)
         if self._watch is not None:
             self._watch(self.now_ms, decision)
+        return decision
 
-    def _start(self, allocated: Allocated) -> None:
-        if self._script is None:
-            ending = self._runtimes.get((allocated.app, allocated.request))
+    def _plan_end(self, container_id: str) -> None:
+        """Plan the release of a container that has just started or been told to stop, in place of an earlier plan."""
+        container = self.state.containers.get(container_id)
+        if container is None:
+            return
+        app = container.request.app.name
+        ending: Ending | None
+        if container.stop_reason is not None:
+            since_ms = container.stopped_ms
+            ending = AT_ONCE if self._script is None else self._script.stop(container)
         else:
-            ending = self._script.run(allocated, self.now_ms)
-        if ending is not None:
-            self._longest_ms = max(self._longest_ms, ending.after_ms)
-            self.end(allocated.app, allocated.container, ending)
+            since_ms = container.start_ms
+            ending = (
+                self._runtimes.get((app, container.request.id)) if self._script is None else self._script.run(container)
+            )
+        if ending is None:
+            self._next_ending.pop(container_id, None)
+            return
+        self._longest_ms = max(self._longest_ms, ending.after_ms)
+        moment = (since_ms + ending.after_ms, ending.turn)
+        due = self._endings.get(moment)
+        if due is None:
+            due = self._endings[moment] = []
+            heappush(self._moments, moment)
+        due.append((app, container_id, ending))
+        self._next_ending[container_id] = ending
 
     def _note_runtimes(self, inputs: list[Received], runtimes: dict[int, int], decision: Decision) -> None:
         """Only the line that was accepted sets a request's runtime: a repeat or a conflict does not."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Final
 
 from treadle.core.decide import Decision
+from treadle.core.state import State
 from treadle.replay.curves import Curves
 from treadle_schemas import facts
 from treadle_schemas.terms import Amounts, Spec
@@ -91,7 +92,7 @@ class Tally:
             if kind is facts.Placed:
                 self._place(fact, now_ms)
             elif kind is facts.Accepted:
-                self.accept(fact.app, fact.id, fact.spec, fact.count, now_ms)
+                self._accept(fact.app, fact.id, fact.spec, fact.count, now_ms)
             elif kind is facts.Ended:
                 self._end(fact, now_ms)
             else:
@@ -106,7 +107,7 @@ class Tally:
         self.now_ms = max(self.now_ms, now_ms)
         self.curves.advance(self.now_ms, self.backlog)
 
-    def accept(self, app: str, request: str, spec: Spec, count: int, now_ms: int) -> Job:
+    def _accept(self, app: str, request: str, spec: Spec, count: int, now_ms: int) -> Job:
         self._reach(now_ms)
         shape = self.shapes.get(spec)
         if shape is None:
@@ -119,19 +120,29 @@ class Tally:
         self.backlog += count
         return job
 
-    def describe(self, node: str, resources: Amounts) -> None:
+    def _describe(self, node: str, resources: Amounts) -> None:
         """A node has these resources now; none, if it is lost."""
         self.curves.offer(self.nodes.pop(node, ()), -1)
         self.curves.offer(resources, 1)
         if resources:
             self.nodes[node] = resources
 
-    def adopt(self, job: Job, container: str, index: int, start_ms: int) -> None:
-        """A container that started before the tally did."""
-        self._runs[container] = (job, index, start_ms)
-        self._run(job.shape, 1, self.now_ms)
+    def adopt(self, state: State) -> None:
+        """Begin with the nodes, requests and containers that a state has."""
+        for node in state.nodes.by_name.values():
+            if node.live and node.described is not None:
+                self._describe(node.name, node.described.resources)
+        for app in state.apps.values():
+            for request in app.requests.values():
+                job = self._accept(app.name, request.id, request.kind.spec, request.count, request.accepted_ms)
+                self._set_waiting(job, request.pending)
+                if reason := request.reason:
+                    job.reason = facts.Waiting([], reason.code, reason.message, reason.field)
+                for container in request.containers.values():
+                    self._runs[container.id] = (job, container.spot.index, container.start_ms)
+                    self._run(job.shape, 1, self.now_ms)
 
-    def set_waiting(self, job: Job, waiting: int) -> None:
+    def _set_waiting(self, job: Job, waiting: int) -> None:
         self.backlog += waiting - job.waiting
         job.waiting = waiting
 
@@ -165,7 +176,7 @@ class Tally:
         count = len(spots)
         self.placed += count
         shape.placed += count
-        self.set_waiting(job, job.waiting - count)
+        self._set_waiting(job, job.waiting - count)
         self._run(shape, count, now_ms)
 
     def _end(self, fact: facts.Ended, now_ms: int) -> None:
@@ -178,7 +189,7 @@ class Tally:
         if reason == "preempted":
             shape.queue.preempted += 1
         if fact.requeued:
-            self.set_waiting(job, job.waiting + 1)
+            self._set_waiting(job, job.count if shape.gang else job.waiting + 1)
         elif (index == 0 or not shape.gang) and reason in ("finished", "failed", "timeout"):
             shape.queue.slowdown_sum += max(1.0, (now_ms - job.asked_ms(index)) / max(SHORT_MS, now_ms - start_ms))
             shape.queue.slowdown_count += 1
@@ -189,7 +200,7 @@ class Tally:
             self._reach(now_ms)
             self.finished[fact.status] = self.finished.get(fact.status, 0) + 1
             jobs = self.jobs[fact.app]
-            self.set_waiting(jobs.pop(fact.id), 0)
+            self._set_waiting(jobs.pop(fact.id), 0)
             if not jobs:
                 del self.jobs[fact.app]
         elif kind is facts.Waiting:
@@ -198,13 +209,13 @@ class Tally:
                 self.jobs[app][request].reason = fact
         elif kind is facts.Withdrawn:
             self._reach(now_ms)
-            self.set_waiting(self.jobs[fact.app][fact.id], 0)
+            self._set_waiting(self.jobs[fact.app][fact.id], 0)
         elif kind is facts.Resized:
             self._reach(now_ms)
             self._resize(self.jobs[fact.app][fact.id], fact.count, now_ms)
         elif kind is facts.Described or kind is facts.Lost:
             self._reach(now_ms)
-            self.describe(fact.node, fact.resources if kind is facts.Described else ())
+            self._describe(fact.node, fact.resources if kind is facts.Described else ())
         elif kind is facts.Rejected:
             self.rejected += 1
             if len(self.rejections) < REJECTIONS_KEPT:
@@ -213,5 +224,5 @@ class Tally:
     def _resize(self, job: Job, count: int, now_ms: int) -> None:
         if count > job.count:
             job.growth = [*(job.growth or ()), (job.count, now_ms)]
-        self.set_waiting(job, max(0, job.waiting + count - job.count))
+        self._set_waiting(job, max(0, job.waiting + count - job.count))
         job.count = count
