@@ -10,7 +10,10 @@ Share = Annotated[Resources | str, Meta(description='Amounts, or a share such as
 
 
 class QueueConfig(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """One queue's part of the cluster, and its rules."""
+    """One queue's part of the cluster, and its rules.
+
+    `order`, `promote_after` and `preempt` default to the parent's, and at the top to "fifo", "2d" and false.
+    """
 
     weight: Annotated[float, Meta(ge=1e-6, le=1e9)] = 1.0
     guarantee: Share | None = None
@@ -18,9 +21,9 @@ class QueueConfig(Struct, kw_only=True, omit_defaults=True, forbid_unknown_field
     user_max: Share | None = None
     max_runtime: Duration | None = None
     where: Expression | None = None
-    order: Literal["fifo", "shortest"] = "fifo"
-    promote_after: Duration = "2d"
-    preempt: bool = False
+    order: Literal["fifo", "shortest"] | None = None
+    promote_after: Duration | None = None
+    preempt: bool | None = None
 
 
 class Config(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -169,12 +169,13 @@ class Parked(RequestFact, tag="parked"):
 class Held(RequestFact, tag="held"):
     """Room for so many containers on each node is kept for the request; no nodes end its hold.
 
-    `start_ms` is when the room will be free, if that is known. A `firm` hold keeps what preemption frees.
+    `start_ms` is when the room will be free, if that is known. A hold with `victims` is firm: it keeps what
+    those containers free, against every other request.
     """
 
     nodes: dict[str, int]
     start_ms: int | None = None
-    firm: bool = False
+    victims: tuple[str, ...] = ()
 
 
 class Rested(Fact, tag="rested"):
@@ -194,6 +195,7 @@ class Settled(Fact, tag="settled"):
 class Applied(Fact, tag="applied"):
     ref: str
     app: str | None = None
+    node: str | None = None
 
 
 class Rejected(Fact, tag="rejected"):

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from treadle_schemas import topics
-from treadle_schemas.values import EndReason, Locality, RejectCode, Source, Status, WaitCode
+from treadle_schemas.values import EndReason, Locality, Places, RejectCode, Source, Status, WaitCode
 
 
 class Announcement(Struct, omit_defaults=True, gc=False):
@@ -99,10 +99,11 @@ class Rejected(Announcement, tag="rejected"):
 
 
 class Applied(Announcement, tag="applied"):
-    """The input with this `ref` took effect."""
+    """The input with this `ref` took effect. It follows the input's other outputs; `node` is that of a `sync`."""
 
     ref: str
     app: str | None = None
+    node: str | None = None
 
 
 class RequestState(Struct, omit_defaults=True, gc=False):
@@ -118,7 +119,10 @@ class RequestState(Struct, omit_defaults=True, gc=False):
 
 
 class State(Announcement, tag="state"):
-    """One part of the answer to `sync`. `stopping` repeats the stops that await confirmation."""
+    """One part of the answer to `sync`. `stopping` repeats the stops that await confirmation.
+
+    The first part for an app has its `allow` and `deny` lists.
+    """
 
     ref: str | None
     requests: list[RequestState]
@@ -127,6 +131,8 @@ class State(Announcement, tag="state"):
     stopping: list[Stopping] = []
     app: str | None = None
     node: str | None = None
+    allow: Places | None = None
+    deny: Places | None = None
 
 
 class PlannedStage(Struct, gc=False):
@@ -189,6 +195,6 @@ def route(output: Output) -> tuple[str, str]:
         return topics.ALLOCATIONS, output.node
     if isinstance(output, Drained):
         return topics.OUTCOMES, output.node
-    if isinstance(output, State):
+    if isinstance(output, (State, Applied)):
         return topics.OUTCOMES, output.app or output.node or ""
     return topics.OUTCOMES, output.app or ""

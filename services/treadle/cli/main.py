@@ -38,6 +38,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "pause": ("operate", "Stop placing"),
         "resume": ("operate", "Place again"),
         "config": ("config", "Show, check or apply the configuration"),
+        "snapshot": ("snapshot", "Write a snapshot of the state now"),
         "trim": ("trim", "Delete the journal before the last two snapshots"),
     },
     "Events and replay": {

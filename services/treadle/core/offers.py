@@ -1,0 +1,70 @@
+"""Bounds on the room that has come free, so that parked lanes that cannot fit are never tried."""
+
+from typing import Final
+
+from treadle.core.model import Node
+from treadle.core.nodes import set_of
+from treadle.core.outlook import start_on
+from treadle.core.place import Search
+from treadle.core.ranked import Offer
+from treadle.core.state import State
+from treadle.core.vectors import NEVER, Room, Vector
+
+NODES_FOR_A_TRY: Final = 8
+"""Looking at so many freed nodes costs about as much as one try in vain."""
+
+
+def _raise(most: Vector, room: Room) -> None:
+    most.cpu = max(most.cpu, room.cpu)
+    most.memory = max(most.memory, room.memory)
+    if room.gpu:
+        most.gpu = max(most.gpu, room.usable("gpu"))
+
+
+class Offers:
+    """Lasts for one round. A bound may be too high, as it is renewed only when that pays."""
+
+    def __init__(self, state: State, search: Search) -> None:
+        self.state = state
+        self.search = search
+        self.nodes = 0
+        """The freed nodes."""
+        self.tries = 0
+        self._freed: list[Node] = []
+        self._known = -1
+        self._free: Offer | None = None
+        self._unpromised: Offer | None = None
+
+    def renew(self) -> None:
+        freed = self.state.waits.freed
+        if len(freed) != self._known and (self._known < 0 or self.tries * NODES_FOR_A_TRY >= len(freed)):
+            self._known = len(freed)
+            self._freed = [node for node in freed if node.ready]
+            self.nodes = set_of([node.slot for node in self._freed])
+        elif self.tries * NODES_FOR_A_TRY < max(1, len(freed)):
+            return
+        self.tries = 0
+        self._free = self._unpromised = None
+
+    def free(self) -> Offer:
+        """Whoever it is promised to."""
+        if self._free is None:
+            most = Vector()
+            for node in self._freed:
+                _raise(most, node.free)
+            self._free = Offer(self.state.ledger.spare, most, most, NEVER)
+        return self._free
+
+    def unpromised(self) -> Offer:
+        if self._unpromised is None:
+            most = Vector()
+            brief_ms = 0
+            for node in self._freed:
+                room = self.search.room(node, None, NEVER)
+                _raise(most, room)
+                if room is not node.free:
+                    starts = [start_on(hold, node) for hold in node.holds if not hold.firm]
+                    latest_ms = NEVER - 1 if node.claimed else max([ms for ms in starts if ms != NEVER], default=0)
+                    brief_ms = max(brief_ms, latest_ms - self.state.now_ms)
+            self._unpromised = Offer(self.state.ledger.spare, most, self.free().brief, brief_ms)
+        return self._unpromised

@@ -1,0 +1,1 @@
+"""Promises over time: reservations and maintenance windows."""

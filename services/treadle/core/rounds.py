@@ -1,0 +1,266 @@
+"""Placing: goes through the queues in fair-share order, and through each queue's requests in theirs.
+
+A round tries every ready request, and the parked ones that the freed room or quota might fit. A request that is left
+without room is noted as the round passes it; its hold is made only when a later request finds room that it could use.
+"""
+
+from typing import Final
+
+from treadle.core import backfill, fold_requests, lifecycle
+from treadle.core.eligible import eligible, permitted
+from treadle.core.explain import diagnose
+from treadle.core.model import Lane, Queue, Request
+from treadle.core.offers import Offers
+from treadle.core.place import Search, Seat, spots
+from treadle.core.preempt import Preemption, drop_if_spent, may_preempt
+from treadle.core.queues import headroom, quota
+from treadle.core.ranked import Offer
+from treadle.core.run import Run
+from treadle.core.tell import tell
+from treadle.core.turns import AFTER_ALL, Turn, Turns
+from treadle.core.vectors import NEVER
+from treadle.core.waits import ROOM
+from treadle_schemas import facts
+
+HOLDS: Final = 32
+"""So many queues hold room at a time: the first in the fair-share order."""
+REFUSALS: Final = 4
+"""So many lanes of a queue are tried, and told, where the room is free but promised."""
+VAIN_SEARCHES: Final = 4
+LONG_SEARCH: Final = 256
+REST_MS: Final = 1000
+FAILURE_STEPS: Final = 3
+
+
+class Culprit(Exception):
+    """The core failed while it was placing this request."""
+
+    def __init__(self, app: str, id: str) -> None:
+        super().__init__(f"while placing {app}/{id}")
+        self.app = app
+        self.id = id
+
+
+def place(run: Run) -> bool:
+    """Returns whether work is left."""
+    state, waits = run.state, run.state.waits
+    roused = sorted([queue.path for queue in state.resting if queue.rest_ms <= run.now_ms])
+    for path in roused:
+        run.emit(facts.Rested(path, 0))
+    again = bool(roused or waits.freed or any(queue.ready.items for queue in waits.queues))
+    state.queues.refresh()
+    tried: list[Request] = []
+    allocated = state.allocated
+    while again and run.budget > 0:
+        stirs, before = waits.stirs, state.allocated
+        current = _Round(run, tried, roused)
+        current.go()
+        # What others were given may have put them over their guarantees, and so within reach of preemption.
+        again = run.budget <= 0 or waits.stirs != stirs or (current.searched and state.allocated != before)
+        run.budget -= 1
+    if not again and waits.freed:
+        run.emit(facts.Settled())
+    tell(run, tried, state.allocated != allocated)
+    return again
+
+
+class _Round:
+    def __init__(self, run: Run, tried: list[Request], roused: list[str]) -> None:
+        self.run = run
+        self.state = run.state
+        self.tried = tried
+        self.roused = roused
+        self.search = Search(run.state)
+        self.offers = Offers(run.state, self.search)
+        self.searched = False
+        self.holders = 0
+        self.unheld: list[tuple[Request, int]] = []
+        """The requests that were passed and whose holds are not yet renewed, each with its nodes or -1."""
+
+    def go(self) -> None:
+        leaves = []
+        for queue in self.state.waits.queues:
+            lead = self._lead(queue)
+            if lead is not None:
+                leaves.append(Turn(queue, lead))
+        turns = Turns(leaves, self.state.nodes.total)
+        while self.run.budget > 0:
+            turn = turns.first()
+            if turn is None:
+                return
+            queue = turn.queue
+            request = self._next(turn) if self.state.waits.lanes else queue.ready.first()
+            if not turn.noted and (queue.blocked.items or queue.hold is not None):
+                self._note(turn, AFTER_ALL if request is None else request.rank)
+            lead = None
+            if request is not None:
+                try:
+                    self._try(turn, request, turns.leaves > 1)
+                except Exception as error:
+                    raise Culprit(request.app.name, request.id) from error
+                lead = self._lead(queue)
+            if lead is not None:
+                turn.lead = lead
+            turns.move_on(turn, lead is not None)
+
+    def _lead(self, queue: Queue) -> Request | None:
+        """The request that stands for the queue in the order."""
+        lead = queue.ready.first()
+        lane = queue.blocked.first()
+        if lane is not None and (lead is None or lane.rank < lead.rank):
+            return lane.head
+        if lead is None:
+            lane = queue.short_of_room.first() or queue.short_of_quota.first()
+            return None if lane is None else lane.head
+        return lead
+
+    def _next(self, turn: Turn) -> Request | None:
+        queue = turn.queue
+        best = queue.ready.first()
+        if queue.short_of_room.items and turn.room_rank != AFTER_ALL:
+            self.offers.renew()
+            offer = self.offers.free() if turn.refusals < REFUSALS else self.offers.unpromised()
+            lane = queue.short_of_room.first_admitted(offer, turn.room_rank)
+            turn.room_rank = AFTER_ALL if lane is None else lane.rank
+            best = _earlier(best, lane)
+        if queue.short_of_quota.items and turn.quota_rank != AFTER_ALL:
+            room = headroom(queue)
+            lane = queue.short_of_quota.first_admitted(Offer(room, room, room, NEVER), turn.quota_rank)
+            turn.quota_rank = AFTER_ALL if lane is None else lane.rank
+            best = _earlier(best, lane)
+        if queue.blocked.items and turn.vain_searches < VAIN_SEARCHES and not queue.rest_ms and may_preempt(queue):
+            for blocked in queue.blocked.ascending():
+                if blocked.rank >= turn.preempt_rank:
+                    return _earlier(best, blocked)
+        return best
+
+    def _note(self, turn: Turn, passing_rank: int) -> None:
+        """Notes the queue's first blocked request, once the round has passed it."""
+        queue = turn.queue
+        lane = queue.blocked.first()
+        if lane is None or lane.rank >= passing_rank:
+            return
+        turn.noted = True
+        if queue.hold is not None and queue.hold.request is not lane.head:
+            self.run.emit(facts.Held(queue.hold.request.app.name, queue.hold.request.id, {}))
+        if self.holders < HOLDS:
+            self.holders += 1
+            self.unheld.append((lane.head, -1))
+
+    def _try(self, turn: Turn, request: Request, contested: bool) -> None:
+        run, state, kind = self.run, self.state, request.kind
+        self.offers.tries += 1
+        shut = state.paused or request.blockers > 0
+        shut = shut or (kind.draws and state.timeline.shut(request, run.now_ms) is not None)
+        self.search.met_promise = False
+        if not shut:
+            if request.level < kind.last_level:
+                lifecycle.relax_if_due(run, request)
+            seats = self._seats(request, self._wanted(request, contested))
+            if seats:
+                fact = facts.Placed(request.app.name, request.id, spots(state, request, seats))
+                run.facts.append(fact)
+                fold_requests.place(state, request, fact)
+                run.budget -= len(fact.spots)
+                return
+        if drop_if_spent(run, request) or (not shut and self._preempt(turn, request)):
+            return
+        self._refuse(turn, request)
+
+    def _wanted(self, request: Request, contested: bool) -> int:
+        """How many containers to place in this turn."""
+        state, kind = self.state, request.kind
+        wanted = request.pending
+        if kind.queue.limited or kind.max_running != NEVER:
+            allowed = quota(request).count
+            if kind.draws:  # its queue was charged when the reservation was granted
+                rooms = state.timeline.drawable(request, state.now_ms)
+                promised = sum([room.slots(kind.shape, wanted) for _, room in rooms])
+                allowed = max(allowed, min(promised, kind.max_running - len(request.containers)))
+            if allowed < request.needed():
+                return 0
+            wanted = min(wanted, allowed)
+            if contested and not kind.gang and kind.queue.limited:
+                wanted = min(wanted, max(1, int(allowed * kind.queue.portion / 4)))
+        if wanted == 1 or kind.gang:
+            return wanted
+        if contested:
+            # Queues alternate container by container; but while room is plenty, a few at once change no outcome.
+            plenty = 0 if request.names_places else state.ledger.free.candidates(kind.shape, permitted(state, request))
+            wanted = min(wanted, max(1, int(plenty.bit_count() * kind.queue.portion / 4)))
+        return min(wanted, max(1, self.run.budget))
+
+    def _seats(self, request: Request, wanted: int) -> list[Seat]:
+        if not wanted or not self.state.ledger.spare.holds(request.kind.shape, request.needed()):
+            return []
+        among = -1
+        if request.lane is not None and ROOM in request.lane.on and not request.kind.gang and not request.kind.draws:
+            self.offers.renew()
+            among = self.offers.nodes  # it found no room elsewhere, and none has come
+        seats = self.search.find(request, wanted, among)
+        while seats and self.unheld and self._hold_against(seats):
+            seats = self.search.find(request, wanted, among)
+        return seats
+
+    def _hold_against(self, seats: list[Seat]) -> bool:
+        """Renews the holds of the passed requests that could use these seats, until one stands on them."""
+        state = self.state
+        position = 0
+        while position < len(self.unheld):
+            passed, nodes = self.unheld[position]
+            if nodes == -1:
+                nodes = state.ledger.empty.candidates(passed.kind.shape, eligible(state, passed, passed.level))
+                self.unheld[position] = (passed, nodes)
+            contested = [seat.node for seat in seats if nodes >> seat.node.slot & 1]
+            if not contested:
+                position += 1
+                continue
+            del self.unheld[position]
+            if passed.waits:
+                backfill.hold_for(self.run, self.search, passed, nodes, contested[0])
+                self.search.passed.add(passed)
+                if passed.hold is not None and any(node in passed.hold.nodes for node in contested):
+                    return True
+        return False
+
+    def _preempt(self, turn: Turn, request: Request) -> bool:
+        queue = turn.queue
+        is_parked = request.lane is not None and not request.lane.awake
+        if (is_parked and (queue.rest_ms or turn.vain_searches >= VAIN_SEARCHES)) or not may_preempt(queue):
+            return False
+        if queue.rest_ms and turn.vain_searches:
+            return False
+        preemption = Preemption(self.run)
+        if preemption.make_room(request):
+            self.run.budget -= preemption.looked_at
+            return True
+        self.searched = True
+        turn.vain_searches += 1
+        if preemption.looked_at > LONG_SEARCH and queue.path not in self.roused and not queue.rest_ms:
+            self.run.emit(facts.Rested(queue.path, self.run.now_ms + REST_MS))
+        return False
+
+    def _refuse(self, turn: Turn, request: Request) -> None:
+        """Parks the request, and with it those like it."""
+        after = request.rank + 1
+        turn.room_rank, turn.quota_rank = max(turn.room_rank, after), max(turn.quota_rank, after)
+        turn.preempt_rank = max(turn.preempt_rank, after)
+        lane, told = request.lane, request.reason
+        turn.refusals += int(self.search.met_promise)
+        if lane is not None and not lane.awake and told is not None and self._blocked_as_before(request, lane):
+            if self.search.met_promise and told.code == "capacity":
+                self.tried.append(request)
+            return
+        on = diagnose(self.state, request).on
+        if lane is None or lane.awake or lane.on != on:
+            self.run.emit(facts.Parked(request.app.name, request.id, on))
+            self.run.budget -= FAILURE_STEPS
+        self.tried.append(request)
+
+    def _blocked_as_before(self, request: Request, lane: Lane) -> bool:
+        kind = request.kind
+        return ROOM in lane.on and not (kind.queue.limited or kind.social or kind.max_running != NEVER)
+
+
+def _earlier(request: Request | None, lane: Lane | None) -> Request | None:
+    return lane.head if lane is not None and (request is None or lane.rank < request.rank) else request

@@ -1,0 +1,224 @@
+"""The state as a series of small records, and back. Equal states give equal records."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from treadle.core import fold_nodes, fold_requests
+from treadle.core.apply import apply
+from treadle.core.mix import MixRecord
+from treadle.core.model import Container, Node, Reason, Request
+from treadle.core.plan.folding import restore_plan
+from treadle.core.plan.timeline import PlanRecord
+from treadle.core.snapshot_records import (
+    ContainerRecord,
+    Footer,
+    FreedRecord,
+    Header,
+    HoldRecord,
+    NodeRecord,
+    NodeUse,
+    ParkedRecord,
+    Progress,
+    QueueUse,
+    RequestRecord,
+    RuntimesRecord,
+)
+from treadle.core.snapshot_records import SnapshotRecord as SnapshotRecord
+from treadle.core.state import Done, State
+from treadle.core.vectors import NEVER, Room, Vector
+from treadle_schemas import facts
+
+
+def dump(state: State, running: bool = True) -> Iterator[SnapshotRecord]:
+    """With `running=False`, only what it takes to explain what waits: a small state that must not decide for real."""
+    count = 0
+    for record in _records(state, running):
+        count += 1
+        yield record
+    yield Footer(count)
+
+
+def _number(request: Request) -> int:
+    return request.number
+
+
+def _records(state: State, running: bool) -> Iterator[Any]:
+    settings = state.settings
+    resting = dict(sorted([(queue.path, queue.rest_ms) for queue in state.resting]))
+    counters = (state.now_ms, state.seq, state.accepted, state.allocated)
+    yield Header(*counters, state.paused, settings.config, settings.version, resting)
+    nodes = [node for node in state.nodes.by_slot if node is not None]
+    for node in nodes:
+        flags = (node.live, node.silent, node.overdue, node.draining, node.drained)
+        yield NodeRecord(node.name, node.slot, node.described, node.overrides, *flags, node.drain_deadline_ms)
+    for name in sorted([app.name for app in state.apps.values() if app.restricted]):
+        yield facts.Restricted(name, state.apps[name].allow, state.apps[name].deny)
+    requests = sorted([request for app in state.apps.values() for request in app.requests.values()], key=_number)
+    company = set() if running else _company(requests)
+    if not running:
+        tied = {other for request in requests if request.blockers for other in state.tied_to(request)}
+        requests = [each for each in requests if each.waits or each.app.name in company or each in tied]
+    for request in requests:
+        yield _request_record(request)
+    if running:
+        for container in state.containers.values():
+            yield _container_record(container)
+    else:
+        for request in requests:
+            if request.app.name in company or request.kind.max_running != NEVER:
+                for container in request.containers.values():
+                    yield _container_record(container)
+    for request in requests:
+        hold = request.hold
+        if hold is not None:
+            held = {node.name: count for node, count in hold.nodes.items()}
+            start_ms = None if hold.start_ms == NEVER else hold.start_ms
+            yield HoldRecord(facts.Held(request.app.name, request.id, held, start_ms, hold.victims), hold.since_ms)
+    yield from state.timeline.dump()
+    for request in requests:
+        if request.lane is not None:
+            yield ParkedRecord(request.number, request.lane.on, request.lane.awake)
+    for node in nodes:
+        if node in state.waits.freed:
+            yield FreedRecord(node.name)
+    yield from state.mix.dump()
+    if running:
+        yield from state.done_order
+        for user, last_two_ms in state.runtimes.items():
+            yield RuntimesRecord(user, last_two_ms)
+    else:
+        yield from _use_records(state, nodes)
+
+
+def _company(requests: list[Request]) -> set[str]:
+    """The apps whose containers bear on where a waiting request may go."""
+    apps = set()
+    for request in requests:
+        if request.waits and request.kind.social:
+            spec = request.kind.spec
+            apps.update([request.app.name, *[other.app or "" for other in (spec.near, spec.avoid) if other]])
+    return apps
+
+
+def _use_records(state: State, nodes: list[Node]) -> Iterator[NodeUse | QueueUse]:
+    for node in nodes:
+        yield NodeUse(node.name, node.free.amounts(), node.free.devices.copy())
+    for queue in state.queues.by_path.values():
+        yield QueueUse(queue.path, queue.used.amounts(), {user: used.amounts() for user, used in queue.users.items()})
+
+
+def _request_record(request: Request) -> RequestRecord:
+    r = request
+    record = RequestRecord(r.accepted, r.number, r.accepted_ms, r.count, r.next_index, r.estimate_ms, r.level)
+    if r.pending or r.kind.gang or r.withdrawn or r.failed or r.cancelled:
+        again = [(index, attempt, failures) for index, (attempt, failures) in (r.again or {}).items()]
+        reason = None if r.reason is None else (r.reason.code, r.reason.field, r.reason.message)
+        outcome = (r.withdrawn, r.failed, r.cancelled, r.blockers)
+        record.progress = Progress(
+            r.unstarted, again, *outcome, r.attempt, r.failures, r.broken, r.restart, r.peers, reason
+        )
+    return record
+
+
+def _container_record(container: Container) -> ContainerRecord:
+    c = container
+    stop = None if c.stop_reason is None else (c.stop_reason, c.deadline_ms, c.stopped_ms, c.stop_seq)
+    return ContainerRecord(c.request.number, c.spot, c.seq, c.start_ms, c.end_ms, c.failures, stop)
+
+
+def restore(records: Iterable[SnapshotRecord]) -> State:
+    """Raises `ValueError` unless the records are whole."""
+    state = State()
+    requests: dict[int, Request] = {}
+    untyped: Iterable[Any] = records
+    for count, record in enumerate(untyped):
+        if type(record) is Footer:
+            if record.records != count:
+                break
+            return state
+        _restore(state, requests, record)
+    raise ValueError("the snapshot is not whole")
+
+
+def _restore(state: State, requests: dict[int, Request], record: Any) -> None:
+    kind = type(record)
+    if kind is ContainerRecord:
+        _restore_container(state, requests[record.request], record)
+    elif kind is RequestRecord:
+        requests[record.number] = _restore_request(state, record)
+    elif kind is Done:
+        state.remember(record)
+    elif kind is NodeRecord:
+        _restore_node(state, record)
+    elif kind is ParkedRecord:
+        request = requests[record.request]
+        state.waits.park(request, record.on, fold_requests.relax_due_ms(state, request))
+        if record.awake and request.lane is not None:
+            state.waits.wake_lane(request.lane)
+    elif kind is HoldRecord:
+        request = state.apps[record.held.app].requests[record.held.id]
+        state.waits.hold(request, fold_requests.hold_of(state, request, record.held, record.since_ms))
+    elif kind is FreedRecord:
+        state.waits.freed.add(state.nodes.by_name[record.node])
+    elif kind is RuntimesRecord:
+        state.runtimes[record.user] = record.last_two_ms
+    elif kind is facts.Restricted:
+        apply(state, record)
+    elif kind is Header:
+        _restore_header(state, record)
+    elif kind is NodeUse:
+        free = Room(record.free)
+        free.devices = record.devices
+        state.ledger.assume(state.nodes.by_name[record.node], free)
+    elif kind is QueueUse:
+        queue = state.queues.by_path[record.queue]
+        queue.used, queue.users = Vector(record.used), {user: Vector(used) for user, used in record.users.items()}
+    elif isinstance(record, MixRecord):
+        state.mix.restore(record)
+    elif isinstance(record, PlanRecord):
+        restore_plan(state, record)
+    else:
+        raise ValueError(f"the snapshot holds an unknown record, {kind.__name__}")
+
+
+def _restore_header(state: State, header: Header) -> None:
+    state.now_ms, state.seq, state.paused = header.now_ms, header.seq, header.paused
+    state.accepted, state.allocated = header.accepted, header.allocated
+    apply(state, facts.Configured(header.config, header.version))
+    for path, until_ms in header.resting.items():
+        apply(state, facts.Rested(path, until_ms))
+
+
+def _restore_node(state: State, record: NodeRecord) -> None:
+    node = state.nodes.add(record.name, record.slot)
+    node.overrides, node.silent, node.overdue = record.overrides, record.silent, record.overdue
+    node.draining, node.drained = record.draining, record.drained
+    fold_nodes.set_drain_deadline(state, node, record.drain_deadline_ms)
+    if record.described is not None:
+        fold_nodes.describe(state, node, record.described, record.live)
+
+
+def _restore_request(state: State, record: RequestRecord) -> Request:
+    r = state.add_request(record.accepted, record.number, record.accepted_ms)
+    r.count, r.next_index, r.estimate_ms, r.level = record.count, record.next_index, record.estimate_ms, record.level
+    r.unstarted = r.pending = 0
+    p = record.progress
+    if p is not None:
+        r.unstarted, r.pending = p.unstarted, p.unstarted + len(p.again)
+        r.again = {index: (attempt, failures) for index, attempt, failures in p.again} or None
+        r.withdrawn, r.failed, r.cancelled, r.blockers = p.withdrawn, p.failed, p.cancelled, p.blockers
+        r.attempt, r.failures, r.broken, r.restart, r.peers = p.attempt, p.failures, p.broken, p.restart, p.peers
+        state.waits.enqueue(r)
+        r.reason = None if p.reason is None else Reason(p.reason[0], p.reason[1], p.reason[2])
+    return r
+
+
+def _restore_container(state: State, request: Request, record: ContainerRecord) -> None:
+    node = state.nodes.by_name[record.spot.node]
+    record.spot.node = node.name  # one copy serves all
+    container = Container(record.spot, request, node, record.start_ms, record.end_ms, record.seq)
+    container.failures = record.failures
+    state.add_container(container)
+    if record.stop is not None:
+        reason, deadline_ms, container.stopped_ms, container.stop_seq = record.stop
+        state.stop_container(container, reason, deadline_ms)

@@ -1,0 +1,261 @@
+"""Which containers to stop so that a request fits: the fewest and cheapest, drivers last, a gang as a whole."""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import Final
+
+from treadle.core.model import Container, Kind, Node, Queue, Request
+from treadle.core.nodes import lowest
+from treadle.core.queues import quota
+from treadle.core.state import State
+from treadle.core.tally import Tally
+from treadle.core.vectors import NEVER, Room, Vector
+
+FEW_NODES: Final = 64
+"""Up to so many eligible nodes are all compared; of more, a sample of those with the youngest victims."""
+SAMPLE: Final = 4
+
+UNTOUCHABLE: Final = 4
+DRIVER: Final = 2
+UNDER_GUARANTEE: Final = 1
+
+Cost = tuple[int, float, int, float]
+"""The worst penalty, containers stopped for each one started, the highest priority, and the work that is lost."""
+
+
+class _Bid:
+    """Stopping these units makes room for `slots` containers on a node. A unit is one container, or a whole gang."""
+
+    def __init__(self, node: Node, units: list[list[Container]], slots: int, cost: Cost) -> None:
+        self.node = node
+        self.units = units
+        self.slots = slots
+        self.cost = cost
+
+
+class Cull:
+    """A choice of victims from the queues `prey`, among their containers of priority under `below`."""
+
+    def __init__(self, state: State, request: Request, prey: list[Queue], below: int) -> None:
+        self.state = state
+        self.request = request
+        self.prey = prey
+        self.below = below
+        self.doomed: dict[Container, None] = {}
+        self.tally = Tally(state, request)
+        self.cost: Cost = (0, 0.0, -NEVER, 0.0)
+        self.looked_at = 0
+        self._prey = set(prey)
+        self._relief: dict[Queue, Vector] = {}
+        self._bids: list[tuple[Cost, int, _Bid]] = []
+        self._latest: dict[Node, _Bid | None] = {}
+        if request.hold is not None and request.hold.firm:
+            for node, count in request.hold.nodes.items():
+                self.tally.add(node, count)
+
+    def make_room(self, nodes: int, wanted: int) -> None:
+        """Dooms containers on the nodes until `tally` has `wanted` containers, or no more can be had."""
+        few = nodes.bit_count() <= FEW_NODES
+        source = iter(self.state.nodes.each(nodes)) if few else self._likely(nodes)
+        while self.tally.size < wanted:
+            while few or not self._bids or (len(self._bids) < SAMPLE and self._bids[0][0][:2] > (0, 1.0)):
+                node = next(source, None)
+                if node is None:
+                    break
+                if node not in self._latest:
+                    self._ask(node, wanted)
+            if not self._bids:
+                return
+            bid = heappop(self._bids)[2]
+            if self._latest[bid.node] is bid:
+                for node in self._accept(bid, wanted):
+                    if self.tally.size < wanted and nodes >> node.slot & 1:
+                        self._ask(node, wanted)
+
+    def make_quota(self) -> int:
+        """Dooms more containers where a queue's `max` is in the way. Returns how many containers may then start."""
+        victims = self._youngest()
+        while True:
+            relief = {queue: self._leaving(queue) for queue in self.request.kind.queue.chain}
+            limit = quota(self.request, relief)
+            if limit.count >= self.tally.size or limit.field != "max":
+                return limit.count
+            for victim in victims:
+                kind = victim.request.kind
+                helps = limit.queue in kind.queue.chain and kind.shape.get(limit.resource)
+                if helps and self._penalty(self._unit(victim)) < UNTOUCHABLE:
+                    self._doom(self._unit(victim), 1)
+                    break
+            else:
+                return limit.count
+
+    def _youngest(self) -> Iterator[Container]:
+        for role in ("task", "driver"):
+            for queue in self.prey:
+                for priority in sorted(queue.running):
+                    if priority < self.below:
+                        for container in reversed(queue.running[priority].values()):
+                            if container.request.kind.spec.role == role:
+                                yield container
+
+    def _likely(self, nodes: int) -> Iterator[Node]:
+        fitting = self.state.ledger.free.candidates(self.request.kind.shape, nodes)
+        while fitting:
+            node = self.state.nodes.at(lowest(fitting))
+            fitting ^= 1 << node.slot
+            yield node
+        for container in self._youngest():
+            if container.node not in self._latest and nodes >> container.node.slot & 1:
+                yield container.node
+
+    def _leaving(self, queue: Queue) -> Vector:
+        if queue not in self._relief:
+            self._relief[queue] = Vector()
+            self._relief[queue].add(queue.leaving)
+        return self._relief[queue]
+
+    def _doom(self, unit: list[Container], sign: int) -> None:
+        kind = unit[0].request.kind
+        for queue in kind.queue.chain:
+            self._leaving(queue).add(kind.shape, sign * len(unit))
+        for container in unit:
+            if sign > 0:
+                self.doomed[container] = None
+            else:
+                del self.doomed[container]
+
+    def _unit(self, container: Container) -> list[Container]:
+        if not container.request.kind.gang:
+            return [container]
+        return [member for member in container.request.containers.values() if member.stop_reason is None]
+
+    def _penalty(self, unit: list[Container]) -> int:
+        """A queue loses containers only while it is over its guarantee, so it never takes them back: no flapping."""
+        kind = unit[0].request.kind
+        if unit[0] in self.doomed or kind.queue not in self._prey or kind.priority >= self.below:
+            return UNTOUCHABLE
+        if kind.draws and any(self.state.timeline.protects(member, self.state.now_ms) for member in unit):
+            return UNTOUCHABLE
+        penalty = DRIVER if kind.spec.role == "driver" else 0
+        for queue in kind.queue.chain:
+            if queue in self.request.kind.queue.chain:
+                break
+            if queue.guarantee:
+                over = [
+                    (queue.used.get(name) - self._leaving(queue).get(name) - queue.guarantee[name]) / exact
+                    for name, exact in kind.shape.needs
+                    if name in queue.guarantee
+                ]
+                if over and max(over) <= 0:
+                    return UNTOUCHABLE
+                if over and max(over) < len(unit):
+                    penalty |= UNDER_GUARANTEE
+        return penalty
+
+    def _ask(self, node: Node, wanted: int) -> None:
+        self.looked_at += 1
+        bid = None
+        most = self.tally.allowance(node, wanted - self.tally.size)
+        if most:
+            bid = self._bid(node, most, 0) or self._bid(node, most, UNDER_GUARANTEE)
+            bid = bid or self._bid(node, most, DRIVER | UNDER_GUARANTEE)
+        self._latest[node] = bid
+        if bid is not None:
+            heappush(self._bids, (bid.cost, self.looked_at, bid))
+
+    def _future(self, node: Node) -> Room:
+        """The node's room once the stopping and the doomed are gone, less what is already spoken for."""
+        room = node.free.copy()
+        gone = {each for each in node.containers.values() if each.stop_reason is not None or each in self.doomed}
+        for container in gone:
+            room.take(container.request.kind.shape, container.gpus, -1)
+        for hold in node.holds:
+            if hold.firm and hold.request is not self.request:
+                room.set_aside(hold.request.kind.shape, hold.nodes[node], node.free)
+        room.set_aside(self.request.kind.shape, self.tally.nodes.get(node, 0), node.free)
+        if node.claimed:
+            now_ms = self.state.now_ms
+            return self.state.timeline.spare(node, room, self.request.kind.end_ms(now_ms), now_ms, gone)
+        return room
+
+    def _bid(self, node: Node, most: int, worst: int) -> _Bid | None:
+        shape = self.request.kind.shape
+        units: list[list[Container]] = []
+        penalty = 0
+        room = self._future(node)
+        while not room.slots(shape, 1):
+            unit = self._most_useful(node, room, worst)
+            if not unit:
+                break
+            penalty = max(penalty, self._penalty(unit))
+            self._doom(unit, 1)
+            units.append(unit)
+            room = self._future(node)
+        slots = room.slots(shape, most)
+        # A later victim may have made an earlier one needless.
+        for unit in units[:-1] if slots and len({unit[0].request.kind.shape.key for unit in units}) > 1 else []:
+            self._doom(unit, -1)
+            without = self._future(node).slots(shape, most)
+            if without:
+                slots = without
+                units.remove(unit)
+            else:
+                self._doom(unit, 1)
+        for unit in units:
+            self._doom(unit, -1)
+        if not slots:
+            return None
+        victims = [container for unit in units for container in unit]
+        priority = max([victim.request.kind.priority for victim in victims], default=-NEVER)
+        return _Bid(node, units, slots, (penalty, len(victims) / slots, priority, self._lost_work(victims)))
+
+    def _most_useful(self, node: Node, room: Room, worst: int) -> list[Container]:
+        shape = self.request.kind.shape
+        lacking = room.lacks(shape)
+        best: list[Container] = []
+        best_score = (0.0, 0, 0.0)
+        seen: set[Kind | Request] = set()
+        for container in reversed(node.containers.values()):
+            kind = container.request.kind
+            twin: Kind | Request = container.request if kind.gang else kind
+            if twin in seen or container.stop_reason is not None or container in self.doomed:
+                continue
+            if kind.gang or not (kind.shape.gpu or kind.draws):
+                seen.add(twin)  # the youngest of its kind stands for the others
+            unit = self._unit(container)
+            if self._penalty(unit) > worst:
+                continue
+            after = room.copy()
+            for member in unit:
+                if member.node is node:
+                    after.take(kind.shape, member.gpus, -1)
+            gain = lacking - after.lacks(shape)
+            score = (-round(gain / len(unit), 9), kind.priority, self._lost_work(unit))
+            if gain > 0 and (not best or score < best_score):
+                best, best_score = unit, score
+        return best
+
+    def _lost_work(self, victims: list[Container]) -> float:
+        lost = 0.0
+        for victim in victims:
+            lost += victim.request.kind.shape.share_of(self.state.nodes.total) * (
+                self.state.now_ms - victim.start_ms + 1
+            )
+        return lost
+
+    def _accept(self, bid: _Bid, wanted: int) -> list[Node]:
+        """Takes the bid if it still holds. Returns the nodes whose bids are out of date."""
+        count = self.tally.allowance(bid.node, min(bid.slots, wanted - self.tally.size))
+        taken: list[list[Container]] = []
+        for unit in bid.units if count else []:
+            if self._penalty(unit) <= bid.cost[0]:
+                self._doom(unit, 1)
+                taken.append(unit)
+        if not count or len(taken) < len(bid.units):
+            for unit in taken:
+                self._doom(unit, -1)
+            return [bid.node]
+        self.tally.add(bid.node, count)
+        penalty, _, priority, lost = self.cost
+        self.cost = (max(penalty, bid.cost[0]), float(len(self.doomed)), max(priority, bid.cost[2]), lost + bid.cost[3])
+        return list(dict.fromkeys([bid.node, *[member.node for unit in taken for member in unit]]))

@@ -1,0 +1,226 @@
+"""The book of waiting requests: which to try next, and what would wake the others.
+
+A request that waits is either ready, and will be tried, or parked in a lane with those like it. A lane is parked on
+some of the words below. Room and quota are offered to lanes in their order, only as long as some is left; the other
+events wake every lane that is parked on them.
+"""
+
+from typing import Final
+
+from treadle.core.model import Hold, Lane, Node, Queue, Request
+from treadle.core.ranked import Demand
+from treadle.core.timers import PROMOTE, RELAX, Timers
+from treadle.core.vectors import NEVER, Vector
+
+ROOM: Final = "room"  # room comes free anywhere
+QUOTA: Final = "quota"  # its queue drops under its max
+FIRST: Final = "first"  # no event: it may hold room, or preempt
+NODES: Final = "nodes"  # any node changes
+PLAN: Final = "plan"  # a reservation opens, closes or moves
+ROOM_ON: Final = "room:"  # room comes free on this node
+NODE: Final = "node:"  # this node changes
+APP: Final = "app:"  # a container of this app starts or ends
+USER: Final = "user:"  # a container of this user ends
+
+_NO_NEED: Final = Vector()
+
+
+def lane_key(request: Request) -> object:
+    kind = request.kind
+    if (
+        kind.gang
+        or kind.spec.same is not None
+        or kind.spec.spread is not None
+        or kind.max_running != NEVER
+        or request.names_places
+        or request.blockers
+        or (request.hold is not None and request.hold.firm)
+    ):
+        return request
+    return (kind, request.app) if request.app.restricted or kind.draws else kind
+
+
+class Waits:
+    def __init__(self, timers: Timers) -> None:
+        self.timers = timers
+        self.lanes: dict[object, Lane] = {}
+        self.queues: set[Queue] = set()
+        """Those in which something waits."""
+        self.freed: set[Node] = set()
+        """The nodes whose room has not yet been offered to the parked lanes."""
+        self.stirs = 0
+        """Rises when something gives a reason to go through the queues again."""
+        self._parked_on: dict[str, set[Lane]] = {}
+
+    def enqueue(self, request: Request) -> None:
+        """Makes a request ready if some of its containers wait, and takes it out of the book if none do."""
+        kind = request.kind
+        queue = kind.queue
+        if request.waits:
+            self._dequeue(request)
+        if not request.pending:
+            request.reason = None
+            if request.hold is not None:
+                self.hold(request, None)
+            return
+        request.waits = True
+        request.rank = request.number
+        if kind.priority:
+            request.rank -= kind.priority << 120
+        if queue.rules.shortest and request.estimate_ms:
+            request.rank += request.estimate_ms << 56
+            due_ms = request.accepted_ms + queue.rules.promote_after_ms
+            request.promote_ms = self.timers.move(PROMOTE, request.number, request, NEVER, due_ms)
+        queue.ready.add(request.rank, request)
+        queue.waiting += 1
+        if queue.waiting == 1:
+            self.queues.add(queue)
+        self.stirs += 1
+
+    def _dequeue(self, request: Request) -> None:
+        queue = request.kind.queue
+        request.waits = False
+        queue.waiting -= 1
+        if not queue.waiting:
+            self.queues.discard(queue)
+        if request.promote_ms != NEVER:
+            request.promote_ms = self.timers.move(PROMOTE, request.number, request, request.promote_ms, NEVER)
+        lane = request.lane
+        if lane is None:
+            queue.ready.discard(request.rank)
+            return
+        request.lane = None
+        request.relax_ms = self.timers.move(RELAX, request.number, request, request.relax_ms, NEVER)
+        lane.members.discard(request.rank)
+        if lane.head is request:
+            self._unlist(lane)
+            if lane.members.items:
+                self._list(lane)
+            else:
+                del self.lanes[lane.key]
+                self._park_on(lane, ())
+
+    def park(self, request: Request, on: tuple[str, ...], relax_ms: int) -> None:
+        lane = request.lane
+        if lane is None:
+            request.kind.queue.ready.discard(request.rank)
+            key = lane_key(request)
+            lane = self.lanes.get(key)
+            if lane is None:
+                lane = self.lanes[key] = Lane(key, request)
+            lane.members.add(request.rank, request)
+            request.lane = lane
+        request.relax_ms = self.timers.move(RELAX, request.number, request, request.relax_ms, relax_ms)
+        if lane.awake or lane.on != on or request.rank < lane.rank:
+            self._unlist(lane)
+            lane.awake = False
+            self._park_on(lane, on)
+            self._list(lane)
+
+    def _park_on(self, lane: Lane, on: tuple[str, ...]) -> None:
+        for event in lane.on:
+            self._parked_on[event].discard(lane)
+            if not self._parked_on[event]:
+                del self._parked_on[event]
+        lane.on = on
+        for event in on:
+            self._parked_on.setdefault(event, set()).add(lane)
+
+    def _unlist(self, lane: Lane) -> None:
+        queue = lane.head.kind.queue
+        if lane.awake:
+            queue.ready.discard(lane.rank)
+        else:
+            queue.blocked.discard(lane.rank)
+            queue.short_of_room.discard(lane.rank)
+            queue.short_of_quota.discard(lane.rank)
+
+    def _list(self, lane: Lane) -> None:
+        """Enters the lane in its queue, under its first request."""
+        head = lane.members.first()
+        assert head is not None
+        lane.head, lane.rank = head, head.rank
+        kind = head.kind
+        if lane.awake:
+            kind.queue.ready.add(lane.rank, head)
+            return
+        total: Vector = kind.shape
+        if kind.gang:
+            total = Vector()
+            total.add(kind.shape, head.pending)
+        if FIRST in lane.on:
+            kind.queue.blocked.add(lane.rank, lane)
+        if ROOM in lane.on:
+            kind.queue.short_of_room.add(lane.rank, lane, Demand(kind.shape, total, kind.runtime_ms()))
+        if QUOTA in lane.on:
+            kind.queue.short_of_quota.add(lane.rank, lane, Demand(_NO_NEED, total, NEVER))
+
+    def wake(self, event: str, name: str = "") -> None:
+        if self._parked_on:
+            lanes = self._parked_on.get(event + name)
+            if lanes is not None:
+                for lane in list(lanes):
+                    self.wake_lane(lane)
+
+    def wake_lane(self, lane: Lane) -> None:
+        if not lane.awake:
+            self._unlist(lane)
+            self._park_on(lane, ())
+            lane.awake = True
+            self._list(lane)
+            self.stirs += 1
+
+    def free(self, node: Node) -> None:
+        """The node may have more to give than when it was last offered."""
+        if self.lanes:
+            if node not in self.freed:
+                self.freed.add(node)
+                self.stirs += 1
+            self.wake(ROOM_ON, node.name)
+
+    def changed(self, node: Node) -> None:
+        """The node's size, labels or readiness changed."""
+        self.free(node)
+        self.wake(NODES)
+        self.wake(NODE, node.name)
+
+    def hold(self, request: Request, hold: Hold | None) -> None:
+        """Replaces the request's hold. A queue has one hold that is not firm."""
+        old, kind = request.hold, request.kind
+        if old is not None:
+            request.hold = None
+            self._count(old, -1)
+            unchanged = hold is not None and hold.start_ms <= old.start_ms and hold.firm == old.firm
+            for node, count in old.nodes.items():
+                node.holds.remove(old)
+                if not (hold is not None and unchanged and hold.nodes.get(node, 0) >= count):
+                    self.free(node)
+            self.stirs += int(old.firm)
+            if kind.queue.hold is old:
+                kind.queue.hold = None
+        if hold is not None:
+            if not hold.firm:
+                if kind.queue.hold is not None:
+                    self.hold(kind.queue.hold.request, None)
+                kind.queue.hold = hold
+            request.hold = hold
+            self._count(hold, 1)
+            for node in hold.nodes:
+                node.holds.append(hold)
+
+    def draw(self, hold: Hold, node: Node) -> None:
+        """A container of the hold's request has started on the node."""
+        if node in hold.nodes:
+            self._count(hold, -1)
+            hold.size -= 1
+            hold.nodes[node] -= 1
+            self._count(hold, 1)
+            if not hold.nodes[node]:
+                del hold.nodes[node]
+                node.holds.remove(hold)
+                self.free(node)
+
+    def _count(self, hold: Hold, sign: int) -> None:
+        if hold.firm:
+            for queue in hold.request.kind.queue.chain:
+                queue.awaited.add(hold.request.kind.shape, sign * hold.size)
