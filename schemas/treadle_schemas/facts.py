@@ -2,7 +2,7 @@
 
 from treadle_schemas.config import Config
 from treadle_schemas.plan import PlanFact
-from treadle_schemas.terms import Amounts, Fact, Launch, Spec, Spot, Ties
+from treadle_schemas.terms import Amounts, Fact, Launch, Record, Spec, Spot, Ties
 from treadle_schemas.values import EndReason, Places, RejectCode, Source, Status, WaitCode
 
 # The cluster
@@ -88,6 +88,14 @@ class Accepted(Fact, tag="accepted"):
     racks: tuple[str, ...] = ()
     launch: Launch | None = None
     ties: Ties | None = None
+
+
+class Done(Record, tag="done"):
+    """No fact, but what the state keeps of a finished request for as long as its id is remembered."""
+
+    accepted: Accepted
+    status: Status
+    time_ms: int
 
 
 class RequestFact(Fact):

@@ -3,7 +3,7 @@
 from treadle.core import announce as told
 from treadle.core.announce import announce
 from treadle.core.model import Container, Hold, Reason, Request
-from treadle.core.state import Done, State
+from treadle.core.state import State
 from treadle.core.vectors import NEVER
 from treadle.core.waits import APP, FIRST, USER
 from treadle_schemas import facts, outputs
@@ -221,7 +221,7 @@ def finished(state: State, fact: facts.Finished) -> None:
             if not dependent.blockers:
                 state.waits.enqueue(dependent)
     state.remove_request(request)
-    state.remember(Done(request.accepted, fact.status, state.now_ms))
+    state.remember(facts.Done(request.accepted, fact.status, state.now_ms))
     state.seq += 1
     if state.outbox is not None:
         state.outbox.append(outputs.Finished(state.now_ms / 1000, state.seq, fact.app, fact.id, fact.status))

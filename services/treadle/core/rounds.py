@@ -153,9 +153,9 @@ class _Round:
         shut = state.paused or request.blockers > 0
         shut = shut or (kind.draws and state.timeline.shut(request, run.now_ms) is not None)
         self.search.met_promise = False
+        if request.level < kind.last_level:
+            lifecycle.relax_if_due(run, request)
         if not shut:
-            if request.level < kind.last_level:
-                lifecycle.relax_if_due(run, request)
             seats = self._seats(request, self._wanted(request, contested))
             if seats:
                 fact = facts.Placed(request.app.name, request.id, spots(state, request, seats))

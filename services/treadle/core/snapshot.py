@@ -24,7 +24,7 @@ from treadle.core.snapshot_records import (
     RuntimesRecord,
 )
 from treadle.core.snapshot_records import SnapshotRecord as SnapshotRecord
-from treadle.core.state import Done, State
+from treadle.core.state import State
 from treadle.core.vectors import NEVER, Room, Vector
 from treadle_schemas import facts
 
@@ -146,7 +146,7 @@ def _restore(state: State, requests: dict[int, Request], record: Any) -> None:
         _restore_container(state, requests[record.request], record)
     elif kind is RequestRecord:
         requests[record.number] = _restore_request(state, record)
-    elif kind is Done:
+    elif kind is facts.Done:
         state.remember(record)
     elif kind is NodeRecord:
         _restore_node(state, record)

@@ -2,7 +2,6 @@
 
 from treadle.core.mix import MixRecord
 from treadle.core.plan.timeline import PlanRecord
-from treadle.core.state import Done
 from treadle_schemas import facts
 from treadle_schemas.config import Config
 from treadle_schemas.terms import Amounts, Record, Spot
@@ -121,7 +120,7 @@ SnapshotRecord = (
     | HoldRecord
     | ParkedRecord
     | FreedRecord
-    | Done
+    | facts.Done
     | RuntimesRecord
     | MixRecord
     | PlanRecord

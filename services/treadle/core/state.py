@@ -15,19 +15,12 @@ from treadle.core.vectors import NEVER
 from treadle.core.waits import Waits
 from treadle_schemas import facts
 from treadle_schemas.config import Config
+from treadle_schemas.facts import Done
 from treadle_schemas.outputs import Output
-from treadle_schemas.terms import Record, Spec
-from treadle_schemas.values import EndReason, Status
+from treadle_schemas.terms import Spec
+from treadle_schemas.values import EndReason
 
 USERS_REMEMBERED: Final = 65_536
-
-
-class Done(Record, tag="done"):
-    """A finished request, for as long as its id is remembered."""
-
-    accepted: facts.Accepted
-    status: Status
-    time_ms: int
 
 
 class State:
