@@ -58,12 +58,14 @@ class Entry(Struct, array_like=True, gc=False):
     marks: list[int]
     """`facts[marks[i]:marks[i + 1]]` came from input `i`."""
     facts: list[AnyFact]
+    more: bool = False
+    """The budget ran out, so the next call followed at once."""
 
 
 class Chunk(Struct, array_like=True, tag="chunk", gc=False):
-    """A piece of the snapshot with this `id`."""
+    """A piece of the snapshot with this `id`, which is the CRC-32 of all its chunks."""
 
-    id: str
+    id: int
     index: int
     data: memoryview
 
@@ -71,18 +73,20 @@ class Chunk(Struct, array_like=True, tag="chunk", gc=False):
 class Manifest(Struct, array_like=True, tag="manifest", gc=False):
     """Written after a snapshot's chunks. It holds the state after entry `sequence`."""
 
-    id: str
+    id: int
     sequence: int
     time_ms: int
     journal_offset: int
     """Where the next entry is."""
+    journal_bytes: int
+    """How much had been written to `journal` by then, in all."""
     positions: Offsets
-    first_offset: int
+    first_offset: int = 0
     """On `snapshots`, no chunk stands before this."""
-    chunks: int
-    size: int
+    chunks: int = 0
+    size: int = 0
     checksum: int = 0
-    """CRC-32 of the chunks, and then of this manifest with a checksum of 0."""
+    """CRC-32 of this manifest, with a checksum of 0."""
 
 
 class SnapshotPiece(Stored):

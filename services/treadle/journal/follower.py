@@ -79,6 +79,11 @@ class Follower:
         return self.reader.bookmark
 
     @property
+    def journal_bytes(self) -> int:
+        """How much has been written to the journal up to here, trimmed or not."""
+        return (self.snapshot.journal_bytes if self.snapshot else 0) + self.reader.bytes_read
+
+    @property
     def idle(self) -> bool:
         return self.reader.idle
 
@@ -119,7 +124,7 @@ async def state_at(bus: Bus, time_ms: int | None = None) -> State:
 async def take_snapshot(bus: Bus) -> Manifest | None:
     """Write a snapshot at the journal's end, unless a good one is there. None if the journal is empty."""
     async with await Follower.latest(bus) as follower:
-        state, newest = follower.state, follower.snapshot
+        newest = follower.snapshot
     if follower.bookmark.sequence == (newest.sequence if newest else 0):
         return newest
-    return await snapshots.write(bus, snapshots.encode(state), follower.bookmark, state.now_ms, follower.positions)
+    return await snapshots.write(bus, follower.state, follower.bookmark, follower.journal_bytes, follower.positions)

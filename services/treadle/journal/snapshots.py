@@ -1,8 +1,7 @@
 """Snapshots on the bus: chunks, and then a manifest with their checksum. They are a cache of the journal."""
 
 import asyncio
-import uuid
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, suppress
 from itertools import islice
 from typing import Final
@@ -25,7 +24,7 @@ _BATCHES: Final = msgspec.msgpack.Decoder(list[msgspec.Raw])
 _RECORDS: Final = msgspec.msgpack.Decoder(list[SnapshotRecord])
 
 
-def encode(state: State) -> bytes:
+def _encode(state: State) -> bytes:
     """A list of lists of records, so that neither side holds more than one of the inner lists decoded."""
     records = dump(state)
     batches = iter(lambda: list(islice(records, _BATCH_RECORDS)), [])
@@ -37,28 +36,37 @@ def _records(data: bytes | bytearray) -> Iterator[SnapshotRecord]:
         yield from _RECORDS.decode(batch)
 
 
-async def write(bus: Bus, data: bytes, bookmark: Bookmark, time_ms: int, positions: Offsets) -> Manifest:
-    """Store the encoded state as it was at `bookmark`."""
-    name, first = uuid.uuid4().hex, (await bus.ends(topics.SNAPSHOTS))[SNAPSHOTS]
-    chunks = [Chunk(name, index, piece) for index, piece in enumerate(pieces(data))]
-    manifest = Manifest(name, bookmark.sequence, time_ms, bookmark.offset, positions, first, len(chunks), len(data))
-    manifest.checksum = _checksum(manifest, data)
+async def write(bus: Bus, state: State, bookmark: Bookmark, journal_bytes: int, positions: Offsets) -> Manifest:
+    """Store the state, which is the one at `bookmark`."""
+    data = _encode(state)
+    manifest = Manifest(crc32(data), bookmark.sequence, state.now_ms, bookmark.offset, journal_bytes, positions)
+    chunks = [Chunk(manifest.id, index, piece) for index, piece in enumerate(pieces(data))]
+    manifest.first_offset = (await bus.ends(topics.SNAPSHOTS))[SNAPSHOTS]
+    manifest.chunks, manifest.size = len(chunks), len(data)
+    manifest.checksum = _checksum(manifest)
     for piece in (*chunks, manifest):
         await bus.send(topics.SNAPSHOTS, [(None, msgspec.msgpack.encode(SnapshotPiece(FORMAT, piece)))])
     return manifest
 
 
-def _checksum(manifest: Manifest, data: bytes | bytearray) -> int:
-    return crc32(msgspec.msgpack.encode(msgspec.structs.replace(manifest, checksum=0)), crc32(data))
+def _checksum(manifest: Manifest) -> int:
+    return crc32(msgspec.msgpack.encode(msgspec.structs.replace(manifest, checksum=0)))
 
 
-async def manifests(bus: Bus) -> AsyncIterator[tuple[Manifest, int]]:
+def _piece(record: Record) -> Chunk | Manifest:
+    piece = unpack(record, SnapshotPiece).piece
+    if isinstance(piece, Manifest) and piece.checksum != _checksum(piece):
+        raise JournalError(f"snapshots, offset {record.offset}: the checksum is wrong")
+    return piece
+
+
+async def manifests(bus: Bus) -> AsyncGenerator[tuple[Manifest, int], None]:
     """Each snapshot's manifest and its offset, the newest first."""
     offset, start = (await bus.ends(topics.SNAPSHOTS))[SNAPSHOTS], (await bus.starts(topics.SNAPSHOTS))[SNAPSHOTS]
     warned = False
     while (offset := offset - 1) >= start:
         try:
-            found = [unpack(record, SnapshotPiece).piece async for record in _between(bus, offset, offset + 1)]
+            found = [_piece(record) async for record in _between(bus, offset, offset + 1)]
         except PositionExpired:
             return
         except JournalError as error:
@@ -77,14 +85,14 @@ async def load(bus: Bus, manifest: Manifest, offset: int) -> State | None:
     """The state in the snapshot whose manifest is at `offset`. None, with a warning, unless all of it is good."""
     data, chunks = bytearray(), 0
     with suppress(PositionExpired):
-        async for record in _between(bus, max(manifest.first_offset, 0), offset):
+        async for record in _between(bus, manifest.first_offset, offset):
             with suppress(JournalError):
-                piece = unpack(record, SnapshotPiece).piece
+                piece = _piece(record)
                 if isinstance(piece, Chunk) and (piece.id, piece.index) == (manifest.id, chunks):
                     data += piece.data
                     chunks += 1
     fault = "its checksum is wrong"
-    if _checksum(manifest, data) == manifest.checksum:
+    if crc32(data) == manifest.id:
         try:
             return await asyncio.to_thread(restore, _records(data))
         except Exception as error:

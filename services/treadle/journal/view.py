@@ -27,28 +27,31 @@ class RecordView:
 
     def _show(self, record: Record) -> dict[str, Any] | None:
         if record.topic == topics.LEASE:
-            return {"type": "beat", **_plain(unpack(record, Beat))}
+            return {"type": "beat", **plain(unpack(record, Beat))}
         if record.topic == topics.SNAPSHOTS:
             stored = unpack(record, SnapshotPiece)
-            return {**_plain(stored.piece), "format": stored.format}
+            return {**plain(stored.piece), "format": stored.format}
         part = unpack(record, Part)
         self._parts = [*self._parts, part] if part.index else [part]
         if len(self._parts) != part.count:
             return None
         entry = from_parts(self._parts)
-        return {"type": "entry", "format": part.format, **_plain(entry), "inputs": _plain(received(entry))}
+        return {"type": "entry", "format": part.format, **plain(entry), "inputs": plain(received(entry))}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Structs as objects with named fields, also those that are stored by position."""
     if isinstance(value, msgspec.Struct):
         tag = value.__struct_config__.tag
         fields = {name: field for name, field in msgspec.structs.asdict(value).items() if field is not None}
         if "env" in fields:
             fields["env"] = dict.fromkeys(fields["env"], "(hidden)")
-        return ({"type": tag} if tag else {}) | _plain(fields)
+        return ({"type": tag} if tag else {}) | plain(fields)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return f"{len(value):,} bytes" if isinstance(value, memoryview | msgspec.Raw) else value
+
+
+_plain = plain
