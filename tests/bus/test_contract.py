@@ -1,6 +1,7 @@
 """What a service may rely on, whichever bus it has."""
 
 import asyncio
+import gc
 import random
 import time
 
@@ -115,7 +116,7 @@ async def test_the_largest_records_pass_and_one_byte_more_sends_nothing(bus):
     assert await values(bus, "allocations") == []
 
 
-async def test_the_last_to_fence_wins_and_sees_all_that_was_committed(bus, bus_url, cluster):
+async def test_the_last_to_fence_wins_and_sees_all_that_was_committed(bus, bus_url, cluster, caplog):
     old = await bus.fence()
     await old.commit({"journal": plain(b"1"), "allocations": [("n1", b"1")], "outcomes": []})
     async with open_bus(bus_url, cluster) as other:
@@ -126,6 +127,9 @@ async def test_the_last_to_fence_wins_and_sees_all_that_was_committed(bus, bus_u
                 await old.commit({"journal": plain(b"zombie"), "allocations": [("n1", b"zombie")]})
         ends = await new.commit({"journal": plain(b"2"), "allocations": [("n1", b"2")]})
     assert await values(bus, "journal", ends) == await values(bus, "allocations", ends) == [b"1", b"2"]
+    del old
+    gc.collect()
+    assert caplog.text == ""
 
 
 async def test_a_cancelled_commit_is_whole_or_absent_and_ends_the_writer(bus):

@@ -43,6 +43,7 @@ class Producer:
         self._topics = topics
         self._deadlines: set[asyncio.Timeout] = set()
         self._records = 0
+        self._failure: BaseException | None = None
         self.closed = False
         self.kafka = AIOKafkaProducer(
             **settings.client(),
@@ -53,6 +54,8 @@ class Producer:
             request_timeout_ms=20_000,
             retry_backoff_ms=10 if transactional_id else 100,
         )
+        # aiokafka would put the failure into futures that nobody awaits, and asyncio would log each with a traceback.
+        self.kafka._sender._fail_all = self._sender_ended
 
     @property
     def worn_out(self) -> bool:
@@ -65,12 +68,25 @@ class Producer:
             async with asyncio.timeout(DEADLINE_SECONDS) as deadline:
                 self._deadlines.add(deadline)
                 try:
+                    if self._failure:
+                        raise self._failure
                     yield
                 finally:
                     self._deadlines.discard(deadline)
         except Exception as error:
+            cause = self._failure = self._failure or error
             await self.close()
-            raise explain(error, self._settings, doing) from error
+            raise explain(cause, self._settings, doing) from cause
+
+    def _sender_ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            self._failure = task.exception() or self._failure
+        self._end_attempts()
+
+    def _end_attempts(self) -> None:
+        for deadline in self._deadlines:
+            if not deadline.expired():
+                deadline.reschedule(0)
 
     async def append(self, messages: Mapping[str, Sequence[Message]]) -> Positions:
         """Send, and return once every record is acknowledged."""
@@ -112,9 +128,9 @@ class Producer:
         if self.closed:
             return
         self.closed = self.kafka._closed = True
-        for deadline in self._deadlines:
-            if not deadline.expired():
-                deadline.reschedule(0)
+        self._end_attempts()
+        if transaction := self.kafka._txn_manager._transaction_waiter:
+            _forget(transaction)
         # The sender keeps no list of the tasks that it starts, and when cancelled it waits for them.
         for task in asyncio.all_tasks():
             frame = getattr(task.get_coro(), "cr_frame", None)

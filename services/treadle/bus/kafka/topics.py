@@ -76,16 +76,18 @@ class Topics:
         """For every partition, the first offset at or after `at` (milliseconds, `EARLIEST` or `LATEST`), else -1."""
 
         async def ask() -> Positions:
-            wanted = {(topic, number): at for topic in topics for number in range(self.count(topic))}
+            wanted = [(topic, number) for topic in topics for number in range(self.count(topic))]
+            requests = [
+                self._client.send(leader, OffsetRequest(-1, int(committed), request))
+                for committed in (False, True)
+                for leader, request in self._by_leader({p: at for p in wanted if reads_committed(p[0]) == committed})
+            ]
             found: Positions = {}
-            for committed in {reads_committed(topic) for topic in topics}:
-                alike = {partition: at for partition in wanted if reads_committed(partition[0]) == committed}
-                for leader, request in self._by_leader(alike):
-                    response = await self._client.send(leader, OffsetRequest(-1, int(committed), request))
-                    for name, partitions in response.topics:
-                        for number, code, _time, offset, *_ in partitions:
-                            _check(code)
-                            found[self._topic(name), number] = offset
+            for response in await asyncio.gather(*requests):
+                for name, partitions in response.topics:
+                    for number, code, _time, offset, *_ in partitions:
+                        _check(code)
+                        found[self._topic(name), number] = offset
             return {partition: found[partition] for partition in wanted}
 
         return await self._retrying(f"describe {', '.join(map(self.name, topics))}", ask, timeout)
