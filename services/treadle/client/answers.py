@@ -30,9 +30,13 @@ class Answer(msgspec.Struct, gc=False):
     outputs: list[Output] = []
     """What came with it: a request's `accepted` or `finished`, a `reserved`, the parts of a `state`."""
 
+    @property
+    def rejected(self) -> Rejected | None:
+        return self.outcome if isinstance(self.outcome, Rejected) else None
+
     def checked(self) -> "Answer":
-        if isinstance(self.outcome, Rejected):
-            raise Rejection(self.outcome)
+        if self.rejected:
+            raise Rejection(self.rejected)
         return self
 
 

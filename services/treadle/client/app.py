@@ -21,6 +21,8 @@ class App:
 
     def __init__(self, client: "Client", name: str, following: Following, state: State) -> None:
         self.name = name
+        self.found = {r.request: RequestHandle(following, r.request, r.count) for r in state.requests}
+        """By id, the requests that had not finished when the app was opened."""
         self._client, self._following = client, following
         self._allow, self._deny = state.allow or Places(), state.deny or Places()
         self._restricting = asyncio.Lock()
@@ -52,7 +54,7 @@ class App:
         for output in answer.outputs:
             if isinstance(output, Accepted):
                 self._following.reopen(output)
-        return RequestHandle(self._following, id)
+        return RequestHandle(self._following, id, fields.get("count", 1))
 
     async def release(self, *containers: Allocated | str, exit_code: int | None = 0) -> None:
         """Say that containers have ended, or confirm that they have stopped."""
@@ -107,8 +109,10 @@ class App:
 class RequestHandle:
     """One request. Iterating gives its containers: those held now, then each new one, until it has finished."""
 
-    def __init__(self, following: Following, id: str) -> None:
+    def __init__(self, following: Following, id: str, count: int) -> None:
         self.id = id
+        self.count = count
+        """As it was when the request was made or found."""
         self._following = following
 
     async def __aiter__(self) -> AsyncGenerator[Allocated, None]:
@@ -121,11 +125,11 @@ class RequestHandle:
         """The containers held now, and then every output about the request. The last is `Finished`."""
         return self._following.events(self.id)
 
-    async def containers(self, count: int = 1) -> list[Allocated]:
-        """Wait until the request holds `count` containers, and return all that it holds; none, if it has finished."""
+    async def containers(self, count: int | None = None) -> list[Allocated]:
+        """Wait until it holds `count` containers, by default all. Returns those that it holds: none, once finished."""
         async with aclosing(self.events()) as events:
             async for _ in events:
-                if self._following.count(self.id) >= count:
+                if self._following.count(self.id) >= (count or self.count):
                     break
         return sorted(self._following.held(self.id), key=lambda container: container.index)
 

@@ -69,6 +69,10 @@ class RequestHandle(_Twin[client.RequestHandle]):
     def id(self) -> str:
         return self._inner.id
 
+    @property
+    def count(self) -> int:
+        return self._inner.count
+
 
 class App(_Twin[client.App]):
     events = _iterate(client.App.events)
@@ -92,6 +96,10 @@ class App(_Twin[client.App]):
     def containers(self) -> Mapping[str, Allocated]:
         return self._inner.containers
 
+    @property
+    def found(self) -> Mapping[str, RequestHandle]:
+        return {id: RequestHandle(self._loop, request) for id, request in self._inner.found.items()}
+
     def request(self, id: str, **fields: Unpack[RequestFields]) -> RequestHandle:
         return RequestHandle(self._loop, _wait(self._loop, self._inner.request(id, **fields)))
 
@@ -99,6 +107,7 @@ class App(_Twin[client.App]):
 class Client(_Twin[client.Client]):
     send = _call(client.Client.send)
     send_all = _call(client.Client.send_all)
+    post = _call(client.Client.post)
     state = _call(client.Client.state)
     logs = _iterate(client.Client.logs)
 

@@ -28,7 +28,7 @@ from treadle_schemas.values import Source
 Sendable = Input | Mapping[str, Any] | bytes
 """An input as a struct, as a dict with its "type", or as JSON."""
 
-PATIENCE_SECONDS = 4.0
+PATIENCE_SECONDS = 3.0
 _IDLE_SECONDS = 5.0
 
 
@@ -91,13 +91,20 @@ class Client:
         try:
             answers, records = self._prepare(call, messages)
             listener = await self._listening() if call.unanswered else None
-            for topic, run in itertools.groupby(records, lambda record: record[0]):
-                await self.bus.send(topic, [message for _, message in run])
+            await self._publish(records)
             if listener:
                 await self._wait(call, listener)
             return answers
         finally:
             self._switchboard.abandon(call)
+
+    async def post(self, message: Sendable) -> None:
+        """Put an input on the bus, whether or not a scheduler is running, and do not wait for its outcome."""
+        call = Call()
+        [answer], records = self._prepare(call, [message])
+        self._switchboard.abandon(call)
+        answer.checked()
+        await self._publish(records)
 
     async def state(self, *, app: str | None = None, node: str | None = None) -> State:
         """The unfinished requests and the containers of one app, or of one node."""
@@ -149,6 +156,10 @@ class Client:
                 answers.append(self._switchboard.expect(call, message.ref, message))
                 records.append((TOPIC_OF[str(message.__struct_config__.tag)], (None, msgspec.json.encode(message))))
         return answers, records
+
+    async def _publish(self, records: list[tuple[str, Message]]) -> None:
+        for topic, run in itertools.groupby(records, lambda record: record[0]):
+            await self.bus.send(topic, [message for _, message in run])
 
     async def _listening(self) -> asyncio.Task[None]:
         await self._presence.require(self._patience)

@@ -3,12 +3,9 @@
 import asyncio
 import time
 
-from treadle.bus import Bus, Positions
+from treadle.bus import Bus
 from treadle.errors import Unreachable
-from treadle_schemas import topics
-
-_RECENT_SECONDS = 2.0
-_PROBE_SECONDS = 0.25
+from treadle.journal.lease import BEAT_SECONDS, LEASE_SECONDS, current_leader
 
 
 class NoScheduler(Unreachable):
@@ -28,34 +25,26 @@ class Presence:
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._lock = asyncio.Lock()
-        self._ends: Positions | None = None
+        self._probing = asyncio.Lock()
         self._probed = self._heard = float("-inf")
 
     def heard(self) -> None:
         self._heard = time.monotonic()
 
     async def require(self, patience: float) -> None:
-        """Return if a scheduler has just beaten, or beats within `patience` seconds."""
+        """Return if a scheduler leads, or begins to within `patience` seconds."""
         began = time.monotonic()
-        async with self._lock:
-            if time.monotonic() - self._heard > _RECENT_SECONDS:
-                # A clock that is off can miss the last beat, but not the next one.
-                recent = await self._bus.positions_at(topics.LEASE, time.time() - _RECENT_SECONDS)
-                self._ends = await self._bus.ends(topics.LEASE)
-                if recent != self._ends:
-                    self.heard()
-        while self._heard < began - _RECENT_SECONDS:
-            await asyncio.sleep(_PROBE_SECONDS)
+        while self._heard < began - LEASE_SECONDS:
             if await self.silent(began, patience):
                 raise NoScheduler(self._bus, sent=False)
+            if self._heard < began:
+                await asyncio.sleep(BEAT_SECONDS / 5)
 
     async def silent(self, since: float, patience: float) -> bool:
-        """Have `patience` seconds passed after the monotonic time `since`, and after the last beat?"""
-        async with self._lock:
-            if time.monotonic() - self._probed >= _PROBE_SECONDS:
-                self._probed = time.monotonic()
-                before, self._ends = self._ends, await self._bus.ends(topics.LEASE)
-                if before != self._ends:
+        """Have `patience` seconds passed after the monotonic time `since`, and after the last sign of a leader?"""
+        async with self._probing:
+            if time.monotonic() - self._probed >= BEAT_SECONDS / 5:
+                if await current_leader(self._bus):
                     self.heard()
+                self._probed = time.monotonic()
         return self._probed - max(since, self._heard) > patience

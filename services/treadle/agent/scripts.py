@@ -1,0 +1,69 @@
+"""The operator's label and health scripts."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+from treadle.agent.link import inherited_env
+from treadle_schemas import limits
+
+_OUTPUT_BYTES: Final = 1 << 18
+
+
+class ScriptFailed(Exception):
+    """Its text says how."""
+
+
+def parse_labels(pairs: Iterable[str]) -> dict[str, str]:
+    """From `key=value`, or a bare `key`. Raises `ValueError`."""
+    labels = {}
+    for pair in pairs:
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if not key or any(character.isspace() for character in key):
+            raise ValueError(f"cannot read {pair[:60]!r}; write key=value")
+        if key in ("node", "rack"):
+            raise ValueError(f"nobody can set the label {key!r}; it comes from the agent's --{key}")
+        if max(len(key), len(value)) > limits.NAME_CHARS:
+            raise ValueError(f"{pair[:60]!r} is too long; a key or a value has at most {limits.NAME_CHARS} characters")
+        labels[key] = value
+    return labels
+
+
+async def labels_from(script: Path, timeout: float) -> dict[str, str]:
+    lines = (line.strip() for line in (await run_script(script, timeout)).splitlines())
+    try:
+        return parse_labels(line for line in lines if line and not line.startswith("#"))
+    except ValueError as error:
+        raise ScriptFailed(str(error)) from None
+
+
+async def run_script(script: Path, timeout: float) -> str:
+    """What it printed. Raises `ScriptFailed`. Nothing that it started in its group stays behind."""
+    try:
+        process = await asyncio.create_subprocess_exec(
+            script, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=inherited_env(), start_new_session=True
+        )
+    except OSError as error:
+        raise ScriptFailed(f"cannot run it: {error.strerror}") from None
+    assert process.stdout
+    output = b""
+    try:
+        async with asyncio.timeout(timeout):
+            while data := await process.stdout.read(_OUTPUT_BYTES):
+                if len(output := output + data) > _OUTPUT_BYTES:
+                    raise ScriptFailed(f"it printed over {_OUTPUT_BYTES:,} bytes")
+            status = await process.wait()
+    except TimeoutError:
+        raise ScriptFailed(f"it did not end in {timeout:g} s") from None
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    text = output.decode("utf-8-sig", errors="replace")
+    if status:
+        raise ScriptFailed(f"it exited with {status}" + (f": {text.strip()[:200]!r}" if text.strip() else ""))
+    return text
