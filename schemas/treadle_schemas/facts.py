@@ -204,6 +204,7 @@ class Applied(Fact, tag="applied"):
     ref: str
     app: str | None = None
     node: str | None = None
+    remark: str | None = None
 
 
 class Rejected(Fact, tag="rejected"):

@@ -104,6 +104,8 @@ class Applied(Announcement, tag="applied"):
     ref: str
     app: str | None = None
     node: str | None = None
+    remark: str | None = None
+    """Set if the input was valid, but names something that the scheduler has never heard of."""
 
 
 class RequestState(Struct, omit_defaults=True, gc=False):

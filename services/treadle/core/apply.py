@@ -43,7 +43,7 @@ def _settled(state: State, fact: facts.Settled) -> None:
 
 
 def _applied(state: State, fact: facts.Applied) -> None:
-    announce(state, outputs.Applied(state.now_ms / 1000, state.seq + 1, fact.ref, fact.app, fact.node))
+    announce(state, outputs.Applied(state.now_ms / 1000, state.seq + 1, fact.ref, fact.app, fact.node, fact.remark))
 
 
 def _rejected(state: State, fact: facts.Rejected) -> None:

@@ -85,15 +85,27 @@ def _take(run: Run, item: inputs.Received) -> None:
             _reject(run, item, message.code, message.message, message.field, message.request)
             return
         handler = _handlers_by_class[type(message)] = _HANDLERS[message.__struct_config__.tag]
+    ref = getattr(message, "ref", None)
+    remark = None if ref is None else _remark(run.state, message)
     try:
         handler(run, message)
     except Invalid as error:
         _reject(run, item, error.code, str(error), error.field, getattr(message, "id", None))
         return
-    ref = getattr(message, "ref", None)
     if ref is not None:
         node = message.node if isinstance(message, inputs.Sync) else None
-        run.emit(facts.Applied(ref, getattr(message, "app", None), node))
+        run.emit(facts.Applied(ref, getattr(message, "app", None), node, remark))
+
+
+def _remark(state: State, message: object) -> str | None:
+    """A mistyped name is no error in these inputs, but whoever waits for the answer should hear of it."""
+    if isinstance(message, inputs.Label):
+        node = state.nodes.by_name.get(message.node)
+        if node is None or node.described is None:
+            return f'no node "{message.node}" has sent a heartbeat yet; the labels will wait for it'
+    elif isinstance(message, inputs.Cancel) and message.id is None and message.app not in state.apps:
+        return f'app "{message.app}" has nothing that runs or waits'
+    return None
 
 
 def _reject(run: Run, item: inputs.Received, code: RejectCode, text: str, field: str | None, id: str | None) -> None:

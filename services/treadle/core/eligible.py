@@ -151,12 +151,16 @@ def needs_domain(state: State, request: Request) -> str | None:
     return same if same is not None and not census(state, request, same, 1).full else None
 
 
-def domains(state: State, request: Request, nodes: int) -> Iterator[int]:
-    """The sets within which the request's next containers must all lie: one, or one for each value of `same`."""
+def domains(state: State, request: Request, nodes: int, among: int) -> Iterator[int]:
+    """The parts of `nodes` within which the request's next containers must lie: one, or one for each value of `same`.
+
+    Only those are given that have a node `among` these.
+    """
     key = needs_domain(state, request)
-    while nodes:
+    among &= nodes
+    while among:
         domain = nodes
         if key is not None:
-            domain &= state.nodes.labelled(key, state.nodes.at(lowest(nodes)).labels[key])
+            domain &= state.nodes.labelled(key, state.nodes.at(lowest(among)).labels[key])
         yield domain
-        nodes ^= domain
+        among ^= among & domain

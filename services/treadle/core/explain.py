@@ -175,7 +175,7 @@ def _count_words(state: State, request: Request, now: bool) -> str:
     live = state.nodes.live.bit_count()
     if not live:
         return "no node is live; start an agent, or publish a heartbeat"
-    parts = [f"{count:,} {_fault(state, request, field, count)}" for field, count in removals(state, request)]
+    parts = [f"{count:,} {fault(state, request, field, count)}" for field, count in removals(state, request)]
     index = state.ledger.free if now else state.ledger.empty
     left = eligible(state, request, request.kind.last_level)
     for name, exact in sorted(request.kind.shape.needs, key=_scarce_first):
@@ -197,7 +197,7 @@ def _scarce_first(need: tuple[str, int]) -> bool:
     return need[0] == "cpu" or need[0] == "memory"
 
 
-def _fault(state: State, request: Request, field: str, count: int) -> str:
+def fault(state: State, request: Request, field: str, count: int) -> str:
     verb = {"is": "is" if count == 1 else "are", "s": "s" if count == 1 else ""}
     spec = request.kind.spec
     if field in _FAULTS:

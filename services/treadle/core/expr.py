@@ -1,7 +1,6 @@
 """Label expressions, such as `gpu.model in (A100, H100) & !spot`. `Nodes.matching` gives them their meaning."""
 
 import re
-from functools import lru_cache
 from typing import Final
 
 from treadle.core.quantities import Invalid
@@ -9,7 +8,7 @@ from treadle_schemas import limits
 
 _BARE: Final = r"""[^\s()!&|=<>,"']+"""
 _TOKEN: Final = re.compile(rf"""&&|\|\||[=!<>]=|[()!&|=<>,]|"[^"]*"|'[^']*'|{_BARE}|\S""")
-_WORD: Final = re.compile(rf"""{_BARE}|"[^"]*"|'[^']*'""")
+_IS_BARE: Final = re.compile(_BARE).fullmatch
 _NUMBER: Final = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _SPELLINGS: Final = {"&&": "&", "and": "&", "||": "|", "or": "|", "not": "!", "==": "=", "in": "in"}
 _BINDING: Final = {"|": 0, "&": 1}
@@ -18,11 +17,11 @@ COMPARISONS: Final = ("<", "<=", ">", ">=")
 
 def number(text: str) -> float | None:
     """A label's value as a number, if it is one."""
-    return float(text) if _NUMBER.fullmatch(text) else None
+    return float(text) if (text.isascii() and text.isdigit()) or _NUMBER.fullmatch(text) else None
 
 
 def _quoted(word: str) -> str:
-    if re.fullmatch(_BARE, word) and word.lower() not in _SPELLINGS:
+    if (word.isalnum() or _IS_BARE(word)) and word.lower() not in _SPELLINGS:
         return word
     return f"'{word}'" if '"' in word else f'"{word}"'
 
@@ -63,11 +62,14 @@ class _Parser:
         self.text = text
         self.field = field
         self.tokens: list[str] = _TOKEN.findall(text)
+        self.tokens.append("")
+        self.symbols = [
+            _SPELLINGS.get(token.lower(), token) if len(token) in (2, 3) else token for token in self.tokens
+        ]
         self.position = 0
 
     def peek(self) -> str:
-        token = self.tokens[self.position] if self.position < len(self.tokens) else ""
-        return _SPELLINGS.get(token.lower(), token)
+        return self.symbols[self.position]
 
     def skip(self, symbol: str) -> bool:
         found = self.peek() == symbol
@@ -81,8 +83,8 @@ class _Parser:
         return Invalid(self.field, f'expected {what}{after} at column {column} of "{shown}"')
 
     def word(self, what: str) -> str:
-        token = self.tokens[self.position] if self.position < len(self.tokens) else ""
-        if not _WORD.fullmatch(token):
+        token = self.tokens[self.position]
+        if not token or token[0] in "()!&|=<>," or token == "'" or token == '"':
             raise self.expected("a closing quote" if token in ("'", '"') else what)
         self.position += 1
         return token[1:-1] if token[0] in "'\"" else token
@@ -134,16 +136,28 @@ class _Parser:
         return sorted(values)
 
 
-@lru_cache(maxsize=1024)
+_parsed: Final[dict[str, Expr]] = {}
+
+
 def parse(text: str, field: str = "where") -> Expr:
     """Raises `Invalid`, naming `field` and the column."""
-    parser = _Parser(text, field)
-    expr = parser.joined("|", 0)
-    if parser.position < len(parser.tokens):
-        raise parser.expected('"&" or "|"')
+    expr = _parsed.get(text)
+    if expr is None:
+        parser = _Parser(text, field)
+        expr = parser.joined("|", 0)
+        if parser.peek():
+            raise parser.expected('"&" or "|"')
+        if len(_parsed) >= 1024:
+            _parsed.clear()
+        _parsed[text] = expr
     return expr
 
 
 def spelled(text: str | None, field: str) -> str | None:
     """The one spelling of an input's expression; None if it is absent or blank."""
-    return parse(text, field).text() if text is not None and text.strip() else None
+    if text is None or not text.strip():
+        return None
+    expr = parse(text, field)
+    spelling = expr.text()
+    _parsed[spelling] = expr
+    return spelling

@@ -164,7 +164,7 @@ def ended(state: State, fact: facts.Ended) -> None:
             request.again = {}
         request.again[spot.index] = (spot.attempt + 1, container.failures + int(is_failure(reason)))
         request.pending += 1
-    if not request.containers:
+    if not request.containers and not request.unseen:
         if request.restart and not request.withdrawn:
             _restart(request)
         elif kind.user is not None and (reason == "finished" or reason == "timeout"):

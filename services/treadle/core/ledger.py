@@ -59,15 +59,20 @@ class Index:
     def __init__(self, nodes: Nodes, empty: bool) -> None:
         self.nodes = nodes
         self.empty = empty
-        self.stale: set[Node] = set()
+        self._stale: dict[Node, None] = {}
         self._levels = {name: _Levels(name) for name in _UNITS}
+
+    def touch(self, node: Node) -> None:
+        self._stale[node] = None
 
     def room(self, node: Node) -> Room:
         return node.total if self.empty else node.free
 
     def _of(self, name: str) -> _Levels:
-        while self.stale:
-            self._move(self.stale.pop())
+        if self._stale:
+            for node in self._stale:
+                self._move(node)
+            self._stale.clear()
         return self._levels.get(name) or _Levels(name)
 
     def _move(self, node: Node) -> None:
@@ -162,7 +167,7 @@ class Ledger:
         node.free.take(shape, devices, times)
         self._count(node, 1)
         node.openings_for = ""
-        self.free.stale.add(node)
+        self.free.touch(node)
         if node.free.devices:
             self.touched.add(node)
 
@@ -177,15 +182,15 @@ class Ledger:
         nodes.total.add(total, int(live))
         self._count(node, 1)
         node.openings_for = ""
-        self.free.stale.add(node)
-        self.empty.stale.add(node)
+        self.free.touch(node)
+        self.empty.touch(node)
 
     def assume(self, node: Node, free: Room) -> None:
         """Takes a snapshot's word for a node's free room."""
         self._count(node, -1)
         node.free = free
         self._count(node, 1)
-        self.free.stale.add(node)
+        self.free.touch(node)
 
     def _count(self, node: Node, sign: int) -> None:
         if node.live:

@@ -8,13 +8,14 @@ from typing import Final
 from treadle.core.expr import parse
 from treadle.core.ranked import Ranked, Shelf
 from treadle.core.settings import Rules
-from treadle.core.vectors import NEVER, Room, Shape, Vector
+from treadle.core.vectors import NEVER, Room, Vector, shape_of
 from treadle_schemas import facts
 from treadle_schemas.terms import Spec, Spot
 from treadle_schemas.values import EndReason, Places, WaitCode
 
 RACK_LEVEL: Final = 1
 ANY_LEVEL: Final = 2
+_LAST_LEVELS: Final = {"none": 0, "rack": RACK_LEVEL, "any": ANY_LEVEL}
 
 
 class Node:
@@ -38,6 +39,8 @@ class Node:
         self.total = Room()
         self.free = Room()
         self.containers: dict[str, Container] = {}
+        self.unseen = 0
+        """Running containers that a small state has left out."""
         self.holds: list[Hold] = []
         self.claimed = False
         """Whether the timeline has promised any of it."""
@@ -67,6 +70,7 @@ class Queue:
         self.users: dict[str, Vector] = {}
         self.running: dict[int, dict[str, Container]] = {}
         """By priority, oldest first, without those that are stopping."""
+        self.unseen = 0
         self.requests = 0
         self.guarantee: dict[str, int] = {}
         self.max: dict[str, int] = {}
@@ -92,7 +96,7 @@ class Kind:
     def __init__(self, spec: Spec, queue: Queue) -> None:
         self.spec = spec
         self.queue = queue
-        self.shape = Shape(spec.resources)
+        self.shape = shape_of(spec.resources)
         self.where = parse(spec.where) if spec.where else None
         self.prefer = parse(spec.prefer) if spec.prefer else None
         self.user: str | None = spec.user
@@ -103,7 +107,7 @@ class Kind:
         self.draws = spec.reservation is not None
         self.social = bool(spec.same or spec.spread or spec.near or spec.avoid)
         """Whether its nodes depend on where other containers run."""
-        self.last_level = {"none": 0, "rack": RACK_LEVEL, "any": ANY_LEVEL}[spec.relax]
+        self.last_level = _LAST_LEVELS[spec.relax]
         self.requests = 0
         self.epoch = -1
         self.eligible = 0
@@ -163,7 +167,7 @@ class Request:
         "accepted", "accepted_ms", "again", "app", "attempt", "blockers", "broken", "cancelled", "censuses",
         "containers", "count", "dependents", "estimate_ms", "failed", "failures", "hold", "id", "kind", "lane",
         "level", "names_places", "next_index", "nodes", "number", "peers", "pending", "promote_ms", "racks", "rank",
-        "reason", "relax_ms", "restart", "unstarted", "waits", "withdrawn",
+        "reason", "relax_ms", "restart", "unseen", "unstarted", "waits", "withdrawn",
     )  # fmt: skip
 
     def __init__(self, accepted: facts.Accepted, app: App, kind: Kind, number: int, accepted_ms: int) -> None:
@@ -183,6 +187,7 @@ class Request:
         """By index: the next attempt's number, and the failures so far."""
         self.pending = self.count
         self.containers: dict[str, Container] = {}
+        self.unseen = 0
         self.withdrawn = False
         self.failed = False
         self.cancelled = False
@@ -261,7 +266,7 @@ class Hold:
 class Lane:
     """Waiting requests that are alike: when the first cannot start, none can. `on` says what would wake them."""
 
-    __slots__ = ("awake", "head", "key", "members", "on", "rank")
+    __slots__ = ("awake", "head", "key", "members", "on", "pinned", "rank", "short_of_room")
 
     def __init__(self, key: object, head: Request) -> None:
         self.key = key
@@ -269,4 +274,7 @@ class Lane:
         self.rank = head.rank
         self.members: Ranked[Request] = Ranked()
         self.on: tuple[str, ...] = ()
+        self.short_of_room = False
+        self.pinned = False
+        """Short of room on a few named nodes."""
         self.awake = False

@@ -155,10 +155,11 @@ class Nodes:
 
     def among(self, key: str, values: Iterable[str]) -> int:
         if key == "node":
-            return set_of([self.by_name[name].slot for name in values if name in self.by_name]) & self.having(key)
+            known = [self.by_name[name] for name in values if name in self.by_name]
+            return set_of([node.slot for node in known if node.described is not None])
         found = 0
         for value in values:
-            found |= self.labelled(key, value)
+            found = found | self.labelled(key, value) if found else self.labelled(key, value)
         return found
 
     def within(self, places: Places) -> int:

@@ -46,6 +46,12 @@ class Offers:
         self.tries = 0
         self._free = self._unpromised = None
 
+    def touch(self, nodes: int) -> bool:
+        """Whether any of the nodes is freed."""
+        if len(self._freed) == 1:
+            return bool(nodes >> self._freed[0].slot & 1)
+        return nodes & self.nodes != 0
+
     def free(self) -> Offer:
         """Whoever it is promised to."""
         if self._free is None:

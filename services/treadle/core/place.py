@@ -67,17 +67,22 @@ class Search:
         return room
 
     def find(self, request: Request, wanted: int, among: int = -1) -> list[Seat]:
-        """Seats for up to `wanted` containers on the nodes `among`; for a gang, for all of them or none."""
+        """Seats for up to `wanted` containers; for a gang, for all of them or none.
+
+        The caller may know that the request can start only by using some node `among` these.
+        """
         self.met_promise = False
+        if not among:
+            return []
         nodes = permitted(self.state, request)
-        if among != -1:
-            nodes &= among
         if request.kind.social and needs_domain(self.state, request) is not None:
-            return self._in_one_domain(request, wanted, nodes)
+            return self._in_one_domain(request, wanted, nodes, among)
+        if among != -1 and not request.kind.gang:
+            nodes &= among
         self._gather(request, wanted, nodes, among == -1)
         return [] if request.kind.gang and self._wanted else self._seats
 
-    def _in_one_domain(self, request: Request, wanted: int, nodes: int) -> list[Seat]:
+    def _in_one_domain(self, request: Request, wanted: int, nodes: int, among: int) -> list[Seat]:
         """The value of `same` that takes the most of the request, as all its later containers are bound to it."""
         state, kind = self.state, request.kind
         nodes = state.ledger.free.candidates(kind.shape, nodes & eligible(state, request, request.level))
@@ -87,12 +92,10 @@ class Search:
         closer = [eligible(state, request, level) for level in range(request.level)]
         best: list[Seat] = []
         fewest = whole = min(request.pending, max(wanted, 4096))
-        untried = nodes
+        untried = nodes & among
         for first_choice in [own, state.nodes.among("node", request.nodes), *closer, kind.preferred, nodes]:
-            for start in domains(state, request, untried & first_choice):
-                key = kind.spec.same or ""
-                domain = nodes & state.nodes.labelled(key, state.nodes.at(start.bit_length() - 1).labels[key])
-                untried &= ~domain
+            for domain in domains(state, request, nodes, untried & first_choice):
+                untried ^= untried & domain
                 self._gather(request, whole, domain, False)
                 if self._wanted < fewest:
                     best, fewest = self._seats, self._wanted

@@ -83,7 +83,7 @@ class Preemption:
         firm = request.hold.nodes if request.hold is not None and request.hold.firm else {}
         best: Cull | None = None
         compared = 0
-        for domain in domains(state, request, nodes):
+        for domain in domains(state, request, nodes, nodes):
             if all(domain >> node.slot & 1 for node in firm):
                 cull = Cull(state, request, prey, below)
                 cull.make_room(domain, wanted)

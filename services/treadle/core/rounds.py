@@ -14,18 +14,18 @@ from treadle.core.offers import Offers
 from treadle.core.place import Search, Seat, spots
 from treadle.core.preempt import Preemption, drop_if_spent, may_preempt
 from treadle.core.queues import headroom, quota
-from treadle.core.ranked import Offer
+from treadle.core.ranked import Offer, Ranked
 from treadle.core.run import Run
 from treadle.core.tell import tell
 from treadle.core.turns import AFTER_ALL, Turn, Turns
 from treadle.core.vectors import NEVER
-from treadle.core.waits import ROOM
+from treadle.core.waits import lane_key
 from treadle_schemas import facts
 
 HOLDS: Final = 32
 """So many queues hold room at a time: the first in the fair-share order."""
-REFUSALS: Final = 4
-"""So many lanes of a queue are tried, and told, where the room is free but promised."""
+REFUSALS: Final = 8
+"""So many lanes in a round are tried, and told, where the room is free but promised."""
 VAIN_SEARCHES: Final = 4
 LONG_SEARCH: Final = 256
 REST_MS: Final = 1000
@@ -73,72 +73,98 @@ class _Round:
         self.search = Search(run.state)
         self.offers = Offers(run.state, self.search)
         self.searched = False
+        self.refusals = 0
         self.holders = 0
         self.unheld: list[tuple[Request, int]] = []
         """The requests that were passed and whose holds are not yet renewed, each with its nodes or -1."""
 
     def go(self) -> None:
-        leaves = []
-        for queue in self.state.waits.queues:
-            lead = self._lead(queue)
-            if lead is not None:
-                leaves.append(Turn(queue, lead))
-        turns = Turns(leaves, self.state.nodes.total)
+        waits = self.state.waits
+        turns = Turns(self._leaves(), self.state.nodes.total)
         while self.run.budget > 0:
             turn = turns.first()
             if turn is None:
                 return
             queue = turn.queue
-            request = self._next(turn) if self.state.waits.lanes else queue.ready.first()
-            if not turn.noted and (queue.blocked.items or queue.hold is not None):
-                self._note(turn, AFTER_ALL if request is None else request.rank)
-            lead = None
+            request = self._next(turn) if waits.lanes else queue.ready.first()
+            if queue.blocked.items and not turn.noted:
+                self._note(turn, request)
             if request is not None:
                 try:
                     self._try(turn, request, turns.leaves > 1)
                 except Exception as error:
                     raise Culprit(request.app.name, request.id) from error
-                lead = self._lead(queue)
-            if lead is not None:
-                turn.lead = lead
-            turns.move_on(turn, lead is not None)
+                turn.lead = _lead(queue) or turn.lead
+            turns.move_on(turn, request is not None and queue.waiting > 0)
 
-    def _lead(self, queue: Queue) -> Request | None:
-        """The request that stands for the queue in the order."""
-        lead = queue.ready.first()
-        lane = queue.blocked.first()
-        if lane is not None and (lead is None or lane.rank < lead.rank):
-            return lane.head
-        if lead is None:
-            lane = queue.short_of_room.first() or queue.short_of_quota.first()
-            return None if lane is None else lane.head
-        return lead
+    def _leaves(self) -> list[Turn]:
+        pinned: dict[Queue, Ranked[Lane]] = {}
+        for lane in self.state.waits.pinned():
+            if self._fits_its_nodes(lane):
+                queue = lane.head.kind.queue
+                if queue not in pinned:
+                    pinned[queue] = Ranked()
+                pinned[queue].add(lane.rank, lane)
+        leaves = []
+        for queue in self.state.waits.queues:
+            lanes = pinned.get(queue)
+            lead = _lead(queue) or (None if lanes is None else _earlier(None, lanes.first()))
+            if lead is not None:
+                leaves.append(Turn(queue, lead))
+                leaves[-1].pinned = lanes
+        return leaves
+
+    def _fits_its_nodes(self, lane: Lane) -> bool:
+        for name in lane.head.nodes:
+            node = self.state.nodes.by_name.get(name)
+            if node is not None and node.free.slots(lane.head.kind.shape, 1):
+                return True
+        return False
 
     def _next(self, turn: Turn) -> Request | None:
+        """The queue's first request that is worth a try."""
         queue = turn.queue
         best = queue.ready.first()
         if queue.short_of_room.items and turn.room_rank != AFTER_ALL:
-            self.offers.renew()
-            offer = self.offers.free() if turn.refusals < REFUSALS else self.offers.unpromised()
-            lane = queue.short_of_room.first_admitted(offer, turn.room_rank)
-            turn.room_rank = AFTER_ALL if lane is None else lane.rank
-            best = _earlier(best, lane)
+            best = _earlier(best, self._next_for_room(turn))
         if queue.short_of_quota.items and turn.quota_rank != AFTER_ALL:
             room = headroom(queue)
-            lane = queue.short_of_quota.first_admitted(Offer(room, room, room, NEVER), turn.quota_rank)
+            lane = queue.short_of_quota.first_admitted(Offer(room, room, room, NEVER), max(turn.rank, turn.quota_rank))
             turn.quota_rank = AFTER_ALL if lane is None else lane.rank
             best = _earlier(best, lane)
+        if turn.pinned is not None:
+            best = _earlier(best, self._next_pinned(turn, turn.pinned))
         if queue.blocked.items and turn.vain_searches < VAIN_SEARCHES and not queue.rest_ms and may_preempt(queue):
             for blocked in queue.blocked.ascending():
-                if blocked.rank >= turn.preempt_rank:
+                if blocked.rank >= turn.rank:
                     return _earlier(best, blocked)
         return best
 
-    def _note(self, turn: Turn, passing_rank: int) -> None:
+    def _next_for_room(self, turn: Turn) -> Lane | None:
+        self.offers.renew()
+        offer = self.offers.free() if self.refusals < REFUSALS else self.offers.unpromised()
+        lane = turn.queue.short_of_room.first_admitted(offer, max(turn.rank, turn.room_rank))
+        while lane is not None and not self.offers.touch(permitted(self.state, lane.head)):
+            lane = turn.queue.short_of_room.first_admitted(offer, lane.rank + 1)
+        turn.room_rank = AFTER_ALL if lane is None else lane.rank
+        return lane
+
+    def _next_pinned(self, turn: Turn, lanes: Ranked[Lane]) -> Lane | None:
+        while (lane := lanes.first()) is not None:
+            listed = lanes.first_rank()
+            wanting = lane.pinned and lane.rank >= turn.rank and self._fits_its_nodes(lane)
+            if wanting and lane.rank == listed:
+                return lane
+            lanes.discard(listed)
+            if wanting:  # its first request has started
+                lanes.add(lane.rank, lane)
+        return None
+
+    def _note(self, turn: Turn, passing: Request | None) -> None:
         """Notes the queue's first blocked request, once the round has passed it."""
         queue = turn.queue
         lane = queue.blocked.first()
-        if lane is None or lane.rank >= passing_rank:
+        if lane is None or (passing is not None and lane.rank >= passing.rank):
             return
         turn.noted = True
         if queue.hold is not None and queue.hold.request is not lane.head:
@@ -155,8 +181,9 @@ class _Round:
         self.search.met_promise = False
         if request.level < kind.last_level:
             lifecycle.relax_if_due(run, request)
+        lane = self._lane_ahead(request)
         if not shut:
-            seats = self._seats(request, self._wanted(request, contested))
+            seats = self._seats(request, self._wanted(request, contested), lane)
             if seats:
                 fact = facts.Placed(request.app.name, request.id, spots(state, request, seats))
                 run.facts.append(fact)
@@ -165,7 +192,13 @@ class _Round:
                 return
         if drop_if_spent(run, request) or (not shut and self._preempt(turn, request)):
             return
-        self._refuse(turn, request)
+        self._refuse(turn, request, lane)
+
+    def _lane_ahead(self, request: Request) -> Lane | None:
+        """The request's lane, or the one that it would join at the back, if that is parked."""
+        lanes = self.state.waits.lanes
+        lane = (request.lane or lanes.get(lane_key(request))) if lanes else None
+        return lane if lane is not None and not lane.awake and lane.rank <= request.rank else None
 
     def _wanted(self, request: Request, contested: bool) -> int:
         """How many containers to place in this turn."""
@@ -190,13 +223,13 @@ class _Round:
             wanted = min(wanted, max(1, int(plenty.bit_count() * kind.queue.portion / 4)))
         return min(wanted, max(1, self.run.budget))
 
-    def _seats(self, request: Request, wanted: int) -> list[Seat]:
+    def _seats(self, request: Request, wanted: int, lane: Lane | None) -> list[Seat]:
         if not wanted or not self.state.ledger.spare.holds(request.kind.shape, request.needed()):
             return []
         among = -1
-        if request.lane is not None and ROOM in request.lane.on and not request.kind.gang and not request.kind.draws:
+        if lane is not None and lane.short_of_room and not lane.pinned and not request.kind.draws:
             self.offers.renew()
-            among = self.offers.nodes  # it found no room elsewhere, and none has come
+            among = self.offers.nodes  # the lane found no room elsewhere, and none has come
         seats = self.search.find(request, wanted, among)
         while seats and self.unheld and self._hold_against(seats):
             seats = self.search.find(request, wanted, among)
@@ -240,26 +273,27 @@ class _Round:
             self.run.emit(facts.Rested(queue.path, self.run.now_ms + REST_MS))
         return False
 
-    def _refuse(self, turn: Turn, request: Request) -> None:
+    def _refuse(self, turn: Turn, request: Request, lane: Lane | None) -> None:
         """Parks the request, and with it those like it."""
-        after = request.rank + 1
-        turn.room_rank, turn.quota_rank = max(turn.room_rank, after), max(turn.quota_rank, after)
-        turn.preempt_rank = max(turn.preempt_rank, after)
-        lane, told = request.lane, request.reason
-        turn.refusals += int(self.search.met_promise)
-        if lane is not None and not lane.awake and told is not None and self._blocked_as_before(request, lane):
-            if self.search.met_promise and told.code == "capacity":
-                self.tried.append(request)
-            return
-        on = diagnose(self.state, request).on
-        if lane is None or lane.awake or lane.on != on:
+        kind, told = request.kind, request.reason
+        turn.rank = max(turn.rank, request.rank + 1)
+        self.refusals += int(self.search.met_promise)
+        if lane is not None and lane.short_of_room and not (kind.queue.limited or kind.social or kind.spec.max_running):
+            on = lane.on  # nothing but room can be in its way
+            if request.lane is lane and told is not None and not (self.search.met_promise and told.code == "capacity"):
+                return
+        else:
+            on = diagnose(self.state, request).on
+        if lane is None or request.lane is not lane or lane.on != on:
             self.run.emit(facts.Parked(request.app.name, request.id, on))
             self.run.budget -= FAILURE_STEPS
         self.tried.append(request)
 
-    def _blocked_as_before(self, request: Request, lane: Lane) -> bool:
-        kind = request.kind
-        return ROOM in lane.on and not (kind.queue.limited or kind.social or kind.max_running != NEVER)
+
+def _lead(queue: Queue) -> Request | None:
+    """The request that stands for the queue in the order."""
+    lead = _earlier(queue.ready.first(), queue.blocked.first())
+    return lead or _earlier(None, queue.short_of_room.first() or queue.short_of_quota.first())
 
 
 def _earlier(request: Request | None, lane: Lane | None) -> Request | None:

@@ -59,15 +59,15 @@ def _records(state: State, running: bool) -> Iterator[Any]:
         tied = {other for request in requests if request.blockers for other in state.tied_to(request)}
         requests = [each for each in requests if each.waits or each.app.name in company or each in tied]
     for request in requests:
-        yield _request_record(request)
+        yield request_record(request)
     if running:
         for container in state.containers.values():
-            yield _container_record(container)
+            yield container_record(container)
     else:
         for request in requests:
             if request.app.name in company or request.kind.max_running != NEVER:
                 for container in request.containers.values():
-                    yield _container_record(container)
+                    yield container_record(container)
     for request in requests:
         hold = request.hold
         if hold is not None:
@@ -107,7 +107,7 @@ def _use_records(state: State, nodes: list[Node]) -> Iterator[NodeUse | QueueUse
         yield QueueUse(queue.path, queue.used.amounts(), {user: used.amounts() for user, used in queue.users.items()})
 
 
-def _request_record(request: Request) -> RequestRecord:
+def request_record(request: Request) -> RequestRecord:
     r = request
     record = RequestRecord(r.accepted, r.number, r.accepted_ms, r.count, r.next_index, r.estimate_ms, r.level)
     if r.pending or r.kind.gang or r.withdrawn or r.failed or r.cancelled:
@@ -120,7 +120,7 @@ def _request_record(request: Request) -> RequestRecord:
     return record
 
 
-def _container_record(container: Container) -> ContainerRecord:
+def container_record(container: Container) -> ContainerRecord:
     c = container
     stop = None if c.stop_reason is None else (c.stop_reason, c.deadline_ms, c.stopped_ms, c.stop_seq)
     return ContainerRecord(c.request.number, c.spot, c.seq, c.start_ms, c.end_ms, c.failures, stop)
@@ -143,9 +143,9 @@ def restore(records: Iterable[SnapshotRecord]) -> State:
 def _restore(state: State, requests: dict[int, Request], record: Any) -> None:
     kind = type(record)
     if kind is ContainerRecord:
-        _restore_container(state, requests[record.request], record)
+        restore_container(state, requests[record.request], record)
     elif kind is RequestRecord:
-        requests[record.number] = _restore_request(state, record)
+        requests[record.number] = restore_request(state, record)
     elif kind is facts.Done:
         state.remember(record)
     elif kind is NodeRecord:
@@ -198,7 +198,7 @@ def _restore_node(state: State, record: NodeRecord) -> None:
         fold_nodes.describe(state, node, record.described, record.live)
 
 
-def _restore_request(state: State, record: RequestRecord) -> Request:
+def restore_request(state: State, record: RequestRecord) -> Request:
     r = state.add_request(record.accepted, record.number, record.accepted_ms)
     r.count, r.next_index, r.estimate_ms, r.level = record.count, record.next_index, record.estimate_ms, record.level
     r.unstarted = r.pending = 0
@@ -213,7 +213,7 @@ def _restore_request(state: State, record: RequestRecord) -> Request:
     return r
 
 
-def _restore_container(state: State, request: Request, record: ContainerRecord) -> None:
+def restore_container(state: State, request: Request, record: ContainerRecord) -> None:
     node = state.nodes.by_name[record.spot.node]
     record.spot.node = node.name  # one copy serves all
     container = Container(record.spot, request, node, record.start_ms, record.end_ms, record.seq)

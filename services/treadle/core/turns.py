@@ -3,8 +3,9 @@
 from heapq import heapify, heappop, heapreplace
 from typing import Final
 
-from treadle.core.model import Queue, Request
+from treadle.core.model import Lane, Queue, Request
 from treadle.core.queues import standing
+from treadle.core.ranked import Ranked
 from treadle.core.vectors import Vector
 
 BEFORE_ALL: Final = -(1 << 200)
@@ -20,11 +21,12 @@ class Turn:
         self.lead = lead
         """Its next request, or its first child's."""
         self.children: list[tuple[float, int, Turn]] = []
+        self.rank = BEFORE_ALL
+        """The lanes before it have been refused."""
         self.room_rank = BEFORE_ALL
         self.quota_rank = BEFORE_ALL
-        self.preempt_rank = BEFORE_ALL
-        """From where on its lanes have yet to be offered room, quota and preemption."""
-        self.refusals = 0
+        """The lanes before these cannot fit the room, or the quota, that is on offer."""
+        self.pinned: Ranked[Lane] | None = None
         self.vain_searches = 0
         self.noted = False
 

@@ -1,5 +1,6 @@
 """Amounts of resources, and the room on one node. GPUs are counted by device, as a fraction must fit on one."""
 
+from functools import lru_cache
 from typing import Final
 
 from treadle.core.quantities import MILLI, outward
@@ -82,6 +83,11 @@ class Shape(Vector):
         self.needs = amounts
         self.key = repr(amounts)  # unlike a tuple, a string remembers its hash
         self.outward = {name: outward(name, exact) for name, exact in amounts}
+
+
+@lru_cache(maxsize=1024)
+def shape_of(amounts: Amounts) -> Shape:
+    return Shape(amounts)
 
 
 class Room(Vector):

@@ -32,12 +32,14 @@ def lane_key(request: Request) -> object:
         or kind.spec.same is not None
         or kind.spec.spread is not None
         or kind.max_running != NEVER
-        or request.names_places
+        or (request.names_places and request.level < kind.last_level)
         or request.blockers
         or (request.hold is not None and request.hold.firm)
     ):
         return request
-    return (kind, request.app) if request.app.restricted or kind.draws else kind
+    if request.names_places or request.app.restricted or kind.draws:
+        return (kind, request.nodes, request.racks, request.app if request.app.restricted or kind.draws else None)
+    return kind
 
 
 class Waits:
@@ -51,6 +53,7 @@ class Waits:
         self.stirs = 0
         """Rises when something gives a reason to go through the queues again."""
         self._parked_on: dict[str, set[Lane]] = {}
+        self._pinned = 0
 
     def enqueue(self, request: Request) -> None:
         """Makes a request ready if some of its containers wait, and takes it out of the book if none do."""
@@ -122,7 +125,11 @@ class Waits:
             self._parked_on[event].discard(lane)
             if not self._parked_on[event]:
                 del self._parked_on[event]
+        self._pinned -= int(lane.pinned)
         lane.on = on
+        lane.pinned = any(event.startswith(ROOM_ON) for event in on)
+        lane.short_of_room = lane.pinned or ROOM in on
+        self._pinned += int(lane.pinned)
         for event in on:
             self._parked_on.setdefault(event, set()).add(lane)
 
@@ -151,7 +158,10 @@ class Waits:
         if FIRST in lane.on:
             kind.queue.blocked.add(lane.rank, lane)
         if ROOM in lane.on:
-            kind.queue.short_of_room.add(lane.rank, lane, Demand(kind.shape, total, kind.runtime_ms()))
+            # Room that is promised may be promised to this very request.
+            own_room = kind.draws or (head.hold is not None and head.hold.firm)
+            demand = Demand(kind.shape, total, 0 if own_room else kind.runtime_ms())
+            kind.queue.short_of_room.add(lane.rank, lane, demand)
         if QUOTA in lane.on:
             kind.queue.short_of_quota.add(lane.rank, lane, Demand(_NO_NEED, total, NEVER))
 
@@ -172,11 +182,16 @@ class Waits:
 
     def free(self, node: Node) -> None:
         """The node may have more to give than when it was last offered."""
-        if self.lanes:
-            if node not in self.freed:
-                self.freed.add(node)
-                self.stirs += 1
-            self.wake(ROOM_ON, node.name)
+        if self.lanes and node not in self.freed:
+            self.freed.add(node)
+            self.stirs += 1
+
+    def pinned(self) -> list[Lane]:
+        """The lanes that wait for room on one of the freed nodes in particular."""
+        found: list[Lane] = []
+        for node in self.freed if self._pinned else set():
+            found.extend(self._parked_on.get(ROOM_ON + node.name, ()))
+        return found
 
     def changed(self, node: Node) -> None:
         """The node's size, labels or readiness changed."""
