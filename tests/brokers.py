@@ -41,7 +41,9 @@ class Brokers:
     def start(self):
         """Start those that are down."""
         command = [TOOL, "start", self.folder, "--port", str(self.port), "--brokers", str(self.count)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        # In a broker that lives for minutes, the optimising compiler costs more than it gains.
+        env = os.environ | {"JDK_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1"}
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=env)
 
     def signal(self, index, number):
         os.kill(int((self.folder / f"broker-{index}.pid").read_text()), number)

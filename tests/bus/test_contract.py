@@ -94,12 +94,15 @@ async def test_any_mix_of_limits_cancellations_and_restarts_gives_each_record_on
         assert order == sorted(order)
 
 
-async def test_concurrent_sends_each_learn_their_own_position(bus):
-    batches = [plain(*[b"%d" % index] * (1 + index % 3)) for index in range(60)]
-    ends = await asyncio.gather(*(bus.send("requests", batch) for batch in batches))
+async def test_hundreds_of_concurrent_sends_keep_their_order_and_one_may_be_cancelled(bus):
+    batches = [[(f"n{node}", b"%d" % index) for node in range(10)] for index in range(500)]
+    sends = [asyncio.create_task(bus.send("requests", batch)) for batch in batches]
+    await asyncio.sleep(0)
+    sends.pop(0).cancel()
+    ends = await asyncio.gather(*sends)
     stored = await values(bus, "requests")
-    assert len(stored) == sum(map(len, batches))
-    assert [stored[end[REQUESTS] - 1] for end in ends] == [batch[-1][1] for batch in batches]
+    assert stored[-4990:] == [value for batch in batches[1:] for _, value in batch]
+    assert all(batch[-1][1] in stored[: end[REQUESTS]] for batch, end in zip(batches[1:], ends, strict=True))
 
 
 async def test_the_largest_records_pass_and_one_byte_more_sends_nothing(bus):

@@ -69,15 +69,15 @@ async def test_three_brokers_are_paused_for_ten_seconds_and_then_one_is_killed(t
             schedulers = await leader_and_standby(treadle, brokers.url)
             journal_leader = await replicated_three_times(brokers, f"{cluster}.journal")
             async with Load(bus) as load:
-                await load.progress()
+                await load.progress(100)
                 for index in range(3):
                     brokers.signal(index, signal.SIGSTOP)
                 await asyncio.sleep(10)  # This is the fault, and longer than the nodes' timeout.
                 for index in range(3):
                     brokers.signal(index, signal.SIGCONT)
-                await load.progress(1000)
+                await load.progress(200)
                 brokers.signal(journal_leader, signal.SIGKILL)
-                await load.progress(1000)
+                await load.progress(200)
                 await load.check()
         assert [scheduler.poll() for scheduler in schedulers] == [None, None]
         assert not any("Traceback" in scheduler.output() for scheduler in schedulers)

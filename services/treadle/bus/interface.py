@@ -111,7 +111,10 @@ class Bus(Protocol):
     def cluster(self) -> str: ...
 
     async def send(self, topic: str, messages: Sequence[Message]) -> Positions:
-        """Append in order, and return once all is durable, with the position after the last record sent."""
+        """Append in order, and return once all is durable, with a position past it in each partition that it went to.
+
+        Tasks that send at the same time share a write, and then the position is past the others' records too.
+        """
 
     async def partition_of(self, topic: str, key: str) -> Partition:
         """Where records with this key go."""

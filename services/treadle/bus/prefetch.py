@@ -1,7 +1,7 @@
 """The reader of both buses.
 
 Each topic has its own feed and its own task, which fetches a little ahead. So a backlog on one topic delays no other,
-a topic that is not asked for costs nothing more, and `read` can be cancelled without losing a record.
+a topic that is not asked for stops after one fetch, and `read` can be cancelled without losing a record.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ class _Topic:
         self._fetched: deque[tuple[list[Record], Positions, int]] = deque()
         self._records = self._bytes = 0
         self._taken = asyncio.Event()
+        self.wanted = True
         self.task = asyncio.create_task(self._fetch(feed, arrived))
         self.task.add_done_callback(lambda _: arrived(self))
 
@@ -38,7 +39,7 @@ class _Topic:
                 self._records += len(records)
                 self._bytes += size
                 arrived(self)
-                while self._records >= _AHEAD_RECORDS or self._bytes >= _AHEAD_BYTES:
+                while self._records >= (_AHEAD_RECORDS if self.wanted else 1) or self._bytes >= _AHEAD_BYTES:
                     self._taken.clear()
                     await self._taken.wait()
 
@@ -82,7 +83,6 @@ class PrefetchingReader:
         for partition, position in positions.items():
             by_topic.setdefault(partition[0], {})[partition] = position
         self._topics = {name: _Topic(feed(name, start), self._arrived) for name, start in by_topic.items()}
-        self._wanted: list[_Topic] = []
         self._wake = asyncio.Event()
         self._readers = readers
         readers.add(self)
@@ -96,7 +96,9 @@ class PrefetchingReader:
 
     async def read(self, timeout: float, limit: int = 5000, topics: Iterable[str] | None = None) -> list[Record]:
         names = self._topics if topics is None else topics
-        self._wanted = wanted = [self._topics[name] for name in names if name in self._topics]
+        wanted = [self._topics[name] for name in names if name in self._topics]
+        for topic in self._topics.values():
+            topic.wanted = topic in wanted
         if timeout <= 0 or any(topic.ready() for topic in wanted):
             await asyncio.sleep(0)  # A caller that always finds records must still let the feeds run.
         else:
@@ -114,7 +116,7 @@ class PrefetchingReader:
         return records
 
     def _arrived(self, topic: _Topic) -> None:
-        if topic in self._wanted:
+        if topic.wanted:
             self._wake.set()
 
     async def close(self) -> None:

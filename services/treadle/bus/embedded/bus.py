@@ -10,6 +10,7 @@ from typing import Final
 
 import msgspec
 
+from treadle.bus.coalesce import Coalescer
 from treadle.bus.embedded.bell import Bell
 from treadle.bus.embedded.database import Database
 from treadle.bus.interface import BusDown, BusError, Fenced, Message, Partition, PositionExpired, Positions, Record
@@ -60,8 +61,7 @@ class EmbeddedBus:
         self._bell: Bell | None = None
         self._ids: dict[str, int] = {}
         self._readers: set[PrefetchingReader] = set()
-        self._unsent: list[tuple[str, Sequence[Message], asyncio.Future[Positions]]] = []
-        self._sending: asyncio.Task[None] | None = None
+        self._sends = Coalescer(lambda topic, messages: self.append({topic: messages}, epoch=None))
         self._expired_at = time.monotonic()
 
     async def open(self) -> None:
@@ -79,8 +79,7 @@ class EmbeddedBus:
 
     async def close(self) -> None:
         try:
-            if self._sending:
-                self._sending.cancel()
+            await self._sends.close()
             for reader in list(self._readers):
                 await reader.close()
         finally:
@@ -89,35 +88,7 @@ class EmbeddedBus:
             await self._database.close()
 
     async def send(self, topic: str, messages: Sequence[Message]) -> Positions:
-        check_sizes({topic: messages})
-        if not messages:
-            return {}
-        sent: asyncio.Future[Positions] = asyncio.get_running_loop().create_future()
-        self._unsent.append((topic, messages, sent))
-        if not self._sending or self._sending.done():
-            self._sending = asyncio.create_task(self._send_all())
-        return await sent
-
-    async def _send_all(self) -> None:
-        """Sends that come while one waits for the disk share the next transaction."""
-        while self._unsent:
-            sends, self._unsent = self._unsent, []
-            merged: dict[str, list[Message]] = {}
-            for topic, messages, _ in sends:
-                merged.setdefault(topic, []).extend(messages)
-            try:
-                ends = await self.append(merged, epoch=None)
-                for topic, messages, sent in reversed(sends):
-                    if not sent.done():
-                        sent.set_result({(topic, 0): ends[topic, 0]})
-                    ends[topic, 0] -= len(messages)
-            except Exception as error:
-                for _, _, sent in sends:
-                    if not sent.done():
-                        sent.set_exception(error)
-            finally:
-                for _, _, sent in sends:
-                    sent.cancel()
+        return await self._sends.send(topic, messages)
 
     async def append(self, messages: Mapping[str, Sequence[Message]], epoch: int | None) -> Positions:
         """Append to all these topics in one transaction, unless the cluster has moved past `epoch`."""

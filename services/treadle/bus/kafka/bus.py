@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
+from treadle.bus.coalesce import Coalescer
 from treadle.bus.interface import BusDown, Message, Partition, PositionExpired, Positions, Record
 from treadle.bus.kafka.diagnosis import explain
 from treadle.bus.kafka.producer import KafkaWriter, Producer, route
 from treadle.bus.kafka.settings import load_settings
 from treadle.bus.kafka.topics import EARLIEST, LATEST, Topics, reads_committed
 from treadle.bus.prefetch import Feed, PrefetchingReader
-from treadle.bus.rules import check_sizes
 
 
 class KafkaBus:
@@ -22,6 +22,7 @@ class KafkaBus:
         self._settings = load_settings(url)
         self._topics = Topics(self._settings, cluster)
         self._producer: Producer | None = None
+        self._sends = Coalescer(self._append)
         self._starting = asyncio.Lock()
         self._readers: set[PrefetchingReader] = set()
         self._writers: set[KafkaWriter] = set()
@@ -30,19 +31,18 @@ class KafkaBus:
         await self._topics.open()
 
     async def close(self) -> None:
+        await self._sends.close()
         parts = [*self._readers, *self._writers, self._producer, self._topics]
         await asyncio.gather(*(part.close() for part in parts if part))
 
     async def send(self, topic: str, messages: Sequence[Message]) -> Positions:
-        check_sizes({topic: messages})
         self._topics.count(topic)
-        if not messages:
-            return {}
+        return await self._sends.send(topic, messages)
+
+    async def _append(self, topic: str, messages: list[Message]) -> Positions:
         doing = f"write to {self._topics.name(topic)}"
         producer = await self._started_producer(doing)
         async with producer.attempt(doing):
-            if len(messages) == 1:
-                return await producer.append_one(topic, messages[0])
             return await producer.append({topic: messages})
 
     async def _started_producer(self, doing: str) -> Producer:

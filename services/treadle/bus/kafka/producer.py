@@ -106,13 +106,6 @@ class Producer:
             for _, _, sent in sends:
                 _forget(sent)
 
-    async def append_one(self, topic: str, message: Message) -> Positions:
-        """Unlike a batch of one, this shares its request with the records of other tasks."""
-        number, key = route(message[0], self._topics.count(topic))
-        sent = await self.kafka.send_and_wait(self._topics.name(topic), message[1], key, number)
-        self._records += 1
-        return {(topic, number): sent.offset + 1}
-
     def _batches(self, topic: str, messages: Sequence[Message]) -> list[list[tuple[Partition, Any]]]:
         partitions, now_ms = self._topics.count(topic), int(time.time() * 1000)
         filled: defaultdict[int, list[Any]] = defaultdict(lambda: [self.kafka.create_batch()])
