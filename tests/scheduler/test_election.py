@@ -3,6 +3,8 @@ import asyncio
 from tests.scheduler.scenario import about, pair, place, request, scenario
 from tests.scheduler.sim.faults import DAY
 from tests.scheduler.sim.loop import now
+from treadle.core.decide import decide
+from treadle.scheduler import recorder
 
 
 async def seconds_to_place(world, id):
@@ -74,3 +76,20 @@ async def test_a_full_disk_loses_nothing_and_is_reported_in_few_lines(world, cap
     await asyncio.sleep(10)
     assert world.outputs("released") == []
     assert caplog.text.count("the disk is full") == 1
+
+
+@scenario
+async def test_a_decision_that_takes_longer_than_the_lease_does_not_start_an_endless_duel(world, monkeypatch):
+    def slow(state, inputs, now_ms, upto):
+        if any(one.topic == "requests" for one in inputs):
+            [host] = [host for host in world.hosts if asyncio.current_task() in host.process.tasks]
+            host.machine.busy += 6
+            host.process.freeze(6)
+        return decide(state, inputs, now_ms, upto)
+
+    monkeypatch.setattr(recorder, "decide", slow)
+    world.add_node("n1", cpu=1)
+    await pair(world)
+    world.add_scheduler()
+    await place(world, "slow")
+    assert world.broker.epoch == 3

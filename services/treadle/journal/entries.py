@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
 from typing import Final, Self
 from zlib import crc32
 
@@ -11,7 +10,7 @@ import msgspec
 
 from treadle.bus import Bus, Message, PositionExpired, Positions, Reader, Record, read_to
 from treadle.journal.records import JournalError, Trimmed, pieces, unpack
-from treadle_schemas import topics
+from treadle_schemas import facts, topics
 from treadle_schemas.decode import decode
 from treadle_schemas.inputs import Received
 from treadle_schemas.journal import FORMAT, Entry, Part, RawInput
@@ -20,6 +19,9 @@ JOURNAL: Final = (topics.JOURNAL, 0)
 
 _BREATH_BYTES: Final = 256 * 1024
 _ENTRY: Final = msgspec.msgpack.Decoder(Entry)
+_FACTS: Final = msgspec.msgpack.Decoder(list[facts.AnyFact])
+_PLAIN_FACTS: Final = frozenset((facts.Accepted, facts.Placed, facts.Ended))
+"""The bulk of any journal. What is bounded in them was checked when their input was decoded."""
 _INPUTS: Final = msgspec.msgpack.Decoder(list[RawInput])
 
 
@@ -45,9 +47,9 @@ def to_received(raw: RawInput) -> Received:
 
 def to_messages(entry: Entry) -> list[Message]:
     """The records that hold an entry. They must be committed together."""
+    # msgspec checks lengths and ranges only when it decodes, and one unreadable entry would halt every reader for good.
+    _FACTS.decode(msgspec.msgpack.encode([fact for fact in entry.facts if type(fact) not in _PLAIN_FACTS]))
     data = msgspec.msgpack.encode(entry)
-    # msgspec checks types and ranges only when it decodes, and one unreadable entry would halt every reader for good.
-    _ENTRY.decode(data)
     cut, checksum = list(pieces(data)), crc32(data)
     parts = (Part(FORMAT, entry.sequence, index, len(cut), checksum, piece) for index, piece in enumerate(cut))
     return [(None, msgspec.msgpack.encode(part)) for part in parts]
@@ -119,8 +121,9 @@ class EntryReader:
             if ends[JOURNAL] < self.bookmark.offset:
                 # Either the end lags behind a commit, or the journal is lost. A read tells which.
                 self._records.extend(await self._reader.read(1))
-            async with aclosing(read_to(self._reader, ends)) as batches:
-                self._records.extend(await anext(batches, []))
+            async for records in read_to(self._reader, ends):
+                self._records.extend(records)
+                break
         except PositionExpired as error:
             raise self._gone(error) from None
         return bool(self._records)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Final
 from zlib import crc32
@@ -40,11 +40,11 @@ async def write(bus: Bus, state: State, bookmark: Bookmark, journal_bytes: int, 
     """Store the state, which is the one at `bookmark`."""
     data = _encode(state)
     manifest = Manifest(crc32(data), bookmark.sequence, state.now_ms, bookmark.offset, journal_bytes, positions)
-    chunks = [Chunk(manifest.id, index, piece) for index, piece in enumerate(pieces(data))]
+    chunks: list[Chunk | Manifest] = [Chunk(manifest.id, index, piece) for index, piece in enumerate(pieces(data))]
     manifest.first_offset = (await bus.ends(topics.SNAPSHOTS))[SNAPSHOTS]
     manifest.chunks, manifest.size = len(chunks), len(data)
     manifest.checksum = _checksum(manifest)
-    for piece in (*chunks, manifest):
+    for piece in [*chunks, manifest]:
         await bus.send(topics.SNAPSHOTS, [(None, msgspec.msgpack.encode(SnapshotPiece(FORMAT, piece)))])
     return manifest
 
@@ -104,10 +104,9 @@ async def load(bus: Bus, manifest: Manifest, offset: int) -> State | None:
 async def _between(bus: Bus, start: int, end: int) -> AsyncIterator[Record]:
     reader = await bus.reader({SNAPSHOTS: start})
     try:
-        async with aclosing(read_to(reader, {SNAPSHOTS: end})) as batches:
-            async for records in batches:
-                for record in records:
-                    if record.offset < end:
-                        yield record
+        async for records in read_to(reader, {SNAPSHOTS: end}):
+            for record in records:
+                if record.offset < end:
+                    yield record
     finally:
         await reader.close()

@@ -52,6 +52,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return f"{len(value):,} bytes" if isinstance(value, memoryview | msgspec.Raw) else value
-
-
-_plain = plain

@@ -19,6 +19,10 @@ class Clock:
     def steady(self) -> float:
         return time.clock_gettime(_STEADY)
 
+    def busy(self) -> float:
+        """This thread's CPU time."""
+        return time.thread_time()
+
     def now_ms(self) -> int:
         return self._zero_ms + int(self.steady() * 1000)
 

@@ -18,7 +18,7 @@ from treadle.scheduler.outbox import Outbox
 from treadle.scheduler.poison import Guard
 from treadle.scheduler.recorder import OWN, Recorder, Taken
 from treadle_schemas.decode import decode
-from treadle_schemas.inputs import VERDICTS, Heartbeat, Received
+from treadle_schemas.inputs import VERDICTS, Configure, Heartbeat, Received, Reserve
 from treadle_schemas.journal import RawInput
 from treadle_schemas.topics import HEARTBEATS
 
@@ -28,6 +28,7 @@ SLICE_SECONDS: Final = 0.1
 """How long one call of `decide` should take over its inputs. No beat is sent meanwhile."""
 FIRST_SLICE: Final = 64
 LARGEST_SLICE: Final = 1000
+_SEARCHING: Final = frozenset((Configure, Reserve))
 
 # Waking for every heartbeat of a large fleet would cost a core; a small one should hear of an exit at once.
 PAUSE_SECONDS_A_NODE: Final = 50e-6
@@ -103,11 +104,19 @@ class Leader:
     async def _decide(self, inputs: list[Taken], upto: int, reached: Positions) -> None:
         """Take the inputs in slices that keep the beats on time. Only after the last is anything placed."""
         start = 0
-        while len(inputs) - start > self._slice:
-            began, end = self._clock.steady(), start + self._slice
+        while (end := _end_of_slice(inputs, start, self._slice)) < len(inputs):
+            began = self._clock.steady()
             await self._guard.record(inputs[start:end], INPUTS)
-            fitting = int(self._slice * SLICE_SECONDS / max(self._clock.steady() - began, 1e-6))
+            fitting = int((end - start) * SLICE_SECONDS / max(self._clock.steady() - began, 1e-6))
             start, self._slice = end, max(1, min(fitting, 4 * self._slice, LARGEST_SLICE))
             await self._outbox.pace()
         await self._guard.record(inputs[start:], upto, reached)
         await self._outbox.pace()
+
+
+def _end_of_slice(inputs: list[Taken], start: int, size: int) -> int:
+    """One input that may search the whole fleet is enough for a slice."""
+    for end, (_, received) in enumerate(inputs[start : start + size], start + 1):
+        if type(received.message) in _SEARCHING:
+            return end
+    return start + size

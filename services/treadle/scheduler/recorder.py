@@ -23,6 +23,7 @@ Taken: TypeAlias = tuple[RawInput, Received]
 
 OWN: Final = -1
 """The offset of an input that the scheduler made itself."""
+REST_FACTOR: Final = 5
 
 _JSON: Final = msgspec.json.Encoder()
 _OUTPUT_BYTES: Final = MAX_RECORD_BYTES - 4 * limits.NAME_CHARS  # The key counts too.
@@ -38,13 +39,16 @@ class Recorder:
         self.positions = to_positions(follower.positions)
         self.more = False
         """The core has work left."""
+        self.rest_until = 0.0
+        """If one decision takes longer than the lease, a standby takes over and meets the same decision. So that it
+        can finish it, whoever lost the lead does not stand again before this time on the steady clock."""
 
     def record(self, inputs: list[Taken], upto: int, reached: Positions | None = None) -> None:
         """Decide, and put the result in the outbox. Reading goes on after the inputs, or at `reached`.
 
         If this raises, nothing is in the outbox, and the state is spoilt until `restore`.
         """
-        now_ms = self._clock.now_ms()
+        now_ms, busy = self._clock.now_ms(), self._clock.busy()
         decision = decide(self.state, [received for _, received in inputs], now_ms, upto)
         raws = [raw for raw, _ in inputs]
         reached = reached or {(raw.topic, raw.partition): raw.offset + 1 for raw in raws if raw.offset != OWN}
@@ -62,6 +66,7 @@ class Recorder:
             beat.inputs += len(inputs)
             beat.decisions += len(decision.facts)
         self.positions, self.more = positions, decision.more
+        self.rest_until = max(self.rest_until, self._clock.steady() + REST_FACTOR * (self._clock.busy() - busy))
 
     async def restore(self) -> None:
         """Read the state anew, as it was after the last entry."""

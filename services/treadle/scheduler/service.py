@@ -52,6 +52,7 @@ class Scheduler:
     clock: Clock = field(default_factory=Clock)
     write_snapshot: Callable[[Bus], Awaitable[object]] = write_in_child
     collect_garbage: Callable[[], object] = gc.collect
+    _rest_until: float = field(default=0, init=False)
 
     async def run(self) -> None:
         newcomer, complaint = True, None
@@ -72,13 +73,17 @@ class Scheduler:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _stand_and_lead(self, newcomer: bool) -> None:
-        jitter = crc32(f"{self.name} {self.clock.now_ms()}".encode()) / 2**32
         async with await Follower.latest(self.bus) as follower:
             try:
-                last = await _first(wait_for_vacancy(self.bus, self.clock, jitter, newcomer), follower.follow())
+                last = await _first(self._stand(newcomer), follower.follow())
             except Trimmed:
                 raise BusDown("the journal was trimmed past this standby") from None
             await self._lead(follower, last)
+
+    async def _stand(self, newcomer: bool) -> Beat | None:
+        await asyncio.sleep(max(0, self._rest_until - self.clock.steady()))
+        jitter = crc32(f"{self.name} {self.clock.now_ms()}".encode()) / 2**32
+        return await wait_for_vacancy(self.bus, self.clock, jitter, newcomer)
 
     async def _lead(self, follower: Follower, last: Beat | None) -> None:
         """Fence first: only then does the journal's end stand still."""
@@ -98,16 +103,20 @@ class Scheduler:
         self.clock.not_before(follower.state.now_ms)
         recorder = Recorder(self.bus, self.clock, outbox, follower)
         leader = Leader(intake, recorder, outbox, self.clock)
-        await leader.start(self.accepted_gaps)
-        await outbox.flush()
+        try:
+            await leader.start(self.accepted_gaps)
+            await outbox.flush()
+            self._announce(recorder)
+            await _first(leader.run(), keep_snapshots(self.bus, recorder, self.write_snapshot))
+        finally:
+            self._rest_until = recorder.rest_until
+
+    def _announce(self, recorder: Recorder) -> None:
         self.leading.set()
-        nodes, containers = len(recorder.state.nodes.by_name), len(recorder.state.containers)
-        log.info(
-            "leading as %s, after entry %d: %d nodes, %d containers", self.name, recorder.sequence, nodes, containers
-        )
+        sizes = f"nodes: {len(recorder.state.nodes.by_name):,}, containers: {len(recorder.state.containers):,}"
+        log.info("leading as %s after entry %d (%s)", self.name, recorder.sequence, sizes)
         if abs(drift := self.clock.now_ms() / 1000 - self.clock.wall()) > DRIFT_WARNING_SECONDS:
             log.warning("the cluster's time differs from this machine's clock by %+.0f s", drift)
-        await _first(leader.run(), keep_snapshots(self.bus, recorder, self.write_snapshot))
 
     async def _hand_over(self, outbox: Outbox, committing: asyncio.Task[None]) -> None:
         outbox.resign()

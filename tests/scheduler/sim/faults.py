@@ -20,9 +20,12 @@ async def inflict(world, seconds):
     world.loss, world.slowness = rng.choice([0, 0, 0.005, 0.03]), rng.choice([0, 0, 0.02])
     world.repeats, world.failures = rng.choice([0, 0.2]), rng.choice([0, 0.1])
     # Damage to both snapshots that a trim has left is beyond repair, so no seed has both.
-    kinds = rng.sample([*FAULTS, rng.choice([damage_a_snapshot, trim_the_journal])], rng.randint(2, 6))
+    kinds = rng.sample([*FAULTS, rng.choice([damage_a_snapshot, trim_the_journal])], rng.randint(3, 7))
+    for host in world.hosts:
+        if rng.random() < 0.2:
+            step_a_clock(world, host)
     while now() < end:
-        await asyncio.sleep(rng.expovariate(0.6))
+        await asyncio.sleep(rng.expovariate(0.8))
         rng.choice(kinds)(world, (rng.random() < 0.7 and world.leader()) or rng.choice(world.hosts))
     world.loss = world.slowness = 0
 
@@ -50,6 +53,12 @@ def split(world, host):
 def delay_a_topic(world, host):
     host = world.rng.choice([host, *world.hosts])
     host.link.lags[world.rng.choice([*INPUTS, JOURNAL, JOURNAL, LEASE])] = now() + world.rng.uniform(1, 6)
+
+
+def crash_ahead_of_the_standbys(world, host):
+    for other in world.hosts:
+        other.link.lags[JOURNAL] = now() + world.rng.uniform(3, 6)
+    host.process.after_steps(world.rng.randrange(200), partial(host.kill, restart_after=world.rng.uniform(0, 4)))
 
 
 def stall_the_broker(world, _):
@@ -89,5 +98,16 @@ def trim_the_journal(world, _):
     world.spawn(attempt())
 
 
-FAULTS = [crash, crash, shut_down, freeze, split, delay_a_topic, delay_a_topic, stall_the_broker, fill_the_disk]
+FAULTS = [
+    crash,
+    crash,
+    crash_ahead_of_the_standbys,
+    shut_down,
+    freeze,
+    split,
+    delay_a_topic,
+    delay_a_topic,
+    stall_the_broker,
+    fill_the_disk,
+]
 FAULTS += [step_a_clock, silence_a_node, silence_a_rack]

@@ -138,7 +138,7 @@ class Machine:
     """Its wall clock outlives its processes."""
 
     def __init__(self):
-        self.wrong_by = 0.0
+        self.wrong_by = self.busy = 0.0
 
     def wall(self):
         return EPOCH + now() + self.wrong_by
@@ -147,6 +147,7 @@ class Machine:
 class VirtualClock(Clock):
     def __init__(self, machine):
         self.wall, self.steady = machine.wall, now
+        self.busy = lambda: machine.busy
         super().__init__()
 
 
