@@ -21,6 +21,9 @@ from treadle.bus.rules import DEADLINE_SECONDS
 FORMAT: Final = 1
 _APPLICATION_ID: Final = int.from_bytes(b"Trdl")
 _CHECKPOINT_BYTES: Final = 4 << 20
+_RETRY_SECONDS: Final = 0.001
+_TURN_SECONDS: Final = 0.01
+_GAP_SECONDS: Final = 2 * _RETRY_SECONDS
 _SETTINGS: Final = (
     "synchronous = FULL",
     "temp_store = MEMORY",
@@ -59,6 +62,7 @@ class Database:
         self.path = path
         self._connections = AsyncExitStack()
         self._writing = asyncio.Lock()
+        self._turn_began = self._wrote_at = 0.0
 
     async def open(self) -> None:
         # Whoever can write the file can run commands. It is opened only to create it: closing a descriptor of an
@@ -87,7 +91,7 @@ class Database:
     async def _connect(self) -> None:
         # Reads have their own connection, so that they do not queue behind a write that waits for the disk.
         self._reader, self._writer = [
-            await self._connections.enter_async_context(aiosqlite.connect(self.path, timeout=0.1, isolation_level=None))
+            await self._connections.enter_async_context(aiosqlite.connect(self.path, timeout=0, isolation_level=None))
             for _ in range(2)
         ]
 
@@ -103,12 +107,24 @@ class Database:
     async def write(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
         async def attempt() -> Any:
             async with self._writing:
+                await self._take_turns()
                 with suppress(OSError, sqlite3.OperationalError):  # If the trouble lasts, the write reports it.
                     if Path(f"{self.path}-wal").stat().st_size > _CHECKPOINT_BYTES:
                         await self._checkpoint()
-                return await self._writer.execute_fetchall(sql, parameters)
+                rows = await self._writer.execute_fetchall(sql, parameters)
+                self._wrote_at = time.monotonic()
+                return rows
 
         return list(await self._patiently(attempt))
+
+    async def _take_turns(self) -> None:
+        """SQLite keeps no queue for its lock, so a process that never pauses would shut the scheduler out."""
+        now = time.monotonic()
+        if now - self._wrote_at > _GAP_SECONDS:
+            self._turn_began = now
+        elif now - self._turn_began > _TURN_SECONDS:
+            await asyncio.sleep(_GAP_SECONDS)
+            self._turn_began = time.monotonic()
 
     async def shrink(self) -> None:
         """Hand free pages back to the file system."""
@@ -127,16 +143,16 @@ class Database:
             await self._writer.rollback()
 
     async def _patiently(self, call: Callable[[], Awaitable[Any]]) -> Any:
-        """Wait for locks in short turns, as a statement that has begun to wait cannot be cancelled."""
-        deadline = time.monotonic() + DEADLINE_SECONDS
+        """Wait for locks here. SQLite's own wait cannot be cancelled, and its naps miss the gaps between writes."""
+        began = time.monotonic()
         while True:
             try:
                 return await call()
             except sqlite3.Error as error:
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if code != sqlite3.SQLITE_BUSY or time.monotonic() - began > DEADLINE_SECONDS:
                     raise self._explain(code, error) from error
-            await asyncio.sleep(0.001)
+            await asyncio.sleep(_RETRY_SECONDS if time.monotonic() - began < 1 else 10 * _RETRY_SECONDS)
 
     def _explain(self, code: int, error: sqlite3.Error) -> Exception:
         match code:
