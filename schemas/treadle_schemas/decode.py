@@ -1,6 +1,7 @@
 """Bytes to inputs. What cannot be read becomes an `Unreadable` that names the field and the fix; nothing raises."""
 
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache, reduce
 from operator import or_
@@ -27,6 +28,7 @@ from treadle_schemas.values import Duration, RejectCode
 ANY = "*"
 """As a `topic`: any input, whatever its topic is."""
 
+_STEP = re.compile(r"\[[^\]]*\]|\w+")
 _FAULTS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _PYTHON_WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
 _PYTHON_WORDS |= {"array": "a list", "object": "an object"}
@@ -82,6 +84,13 @@ def _envelope(data: bytes) -> _Envelope:
         return _Envelope()
 
 
+def _untyped(data: bytes) -> object:
+    try:
+        return msgspec.json.decode(data)
+    except _FAULTS:
+        return None
+
+
 def _name(value: object) -> str | None:
     return value if isinstance(value, str) and 0 < len(value) <= limits.NAME_CHARS else None
 
@@ -111,7 +120,7 @@ def _unreadable(topic: str, data: bytes, error: Exception) -> Unreadable:
     types = {str(t.__struct_config__.tag): t for t in _types(topic)}
     kind = _name(seen.type)
     if kind is not None and kind in types:
-        return _addressed(explain(error, types[kind]), seen)
+        return _addressed(explain(error, types[kind], _untyped(data)), seen)
     if kind in TOPIC_OF:
         fault = f"{kind} does not belong on {topic}; publish it to {TOPIC_OF[str(kind)]}"
     elif kind is None:
@@ -128,11 +137,15 @@ def suggest(word: str, known: list[str]) -> str:
     return "use one of " + ", ".join(known[:40]) + (", …" if len(known) > 40 else "")
 
 
-def explain(error: msgspec.ValidationError, struct: type) -> Unreadable:
-    """msgspec's complaint about a `struct`, in a user's words."""
+def explain(error: msgspec.ValidationError, struct: type, value: object = None) -> Unreadable:
+    """msgspec's complaint about a `struct`, in a user's words. Given the untyped `value`, it names keys too,
+    and uses the value up."""
     fault, _, tail = str(error).partition(" - at `")
     path = tail.rpartition("$")[2].strip(".`")
     found = _type_at(struct, path)
+    if "[...]" in path and value is not None:
+        with suppress(LookupError, TypeError, StopIteration):  # a key that stands twice may have hidden the fault
+            path = _with_keys(path, str(error), struct, value)
     code: RejectCode = "invalid"
     if named := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", fault, re.DOTALL):
         word = named[2][: limits.NAME_CHARS]
@@ -148,6 +161,32 @@ def explain(error: msgspec.ValidationError, struct: type) -> Unreadable:
     return Unreadable(code=code, field=path or None, message=message)
 
 
+def _with_keys(path: str, complaint: str, struct: type, value: Any) -> str:
+    """msgspec writes `[...]` for a key. Halving the dictionary, while the complaint stays, finds which it was."""
+    inner = value
+    for step in _STEP.findall(path):
+        if step == "[...]":
+            while len(inner) > 1:
+                later = {key: inner.pop(key) for key in list(inner)[len(inner) // 2 :]}
+                if _complaint(value, struct) != complaint:
+                    inner.clear()
+                    inner.update(later)
+            step = next(iter(inner))
+            path = path.replace("[...]", f".{step[: limits.NAME_CHARS]}", 1)
+        elif step.startswith("["):
+            step = int(step[1:-1])
+        inner = inner[step]
+    return path
+
+
+def _complaint(value: object, struct: type) -> str:
+    try:
+        msgspec.convert(value, struct)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return ""
+
+
 def _in_words(match: re.Match[str]) -> str:
     words = [word for word in match[1].split(" | ") if word != "null"] or ["null"]
     return " or ".join(_PYTHON_WORDS.get(word, word) for word in words if not (word == "int" and "float" in words))
@@ -160,7 +199,7 @@ def _described(struct: type) -> inspect.Type:
 
 def _type_at(struct: type, path: str) -> object:
     found: Any = _described(struct)
-    for step in re.findall(r"\[[^\]]*\]|\w+", path):
+    for step in _STEP.findall(path):
         if step.startswith("["):
             found = getattr(found, "item_type", None) or getattr(found, "value_type", None)
         else:

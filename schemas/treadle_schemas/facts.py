@@ -149,6 +149,12 @@ class Stopping(Fact, tag="stopping"):
     cause: str | None = None
 
 
+class Dismissed(Fact, tag="dismissed"):
+    """A container was cancelled while it was stopping for another reason. That reason stands."""
+
+    container: str
+
+
 class Ended(Fact, tag="ended"):
     container: str
     reason: EndReason
@@ -247,6 +253,7 @@ AnyFact = (
     | Placed
     | Finished
     | Stopping
+    | Dismissed
     | Ended
     | Waiting
     | Parked

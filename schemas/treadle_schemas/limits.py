@@ -21,4 +21,12 @@ QUEUES: Final = 10_000
 QUEUE_DEPTH: Final = 16
 LIVE_REQUESTS: Final = 5_000_000
 NODES: Final = 200_000
+PLAN_HORIZON_MS: Final = 5 * 365 * 86_400_000
+"""A reservation's first window, and a maintenance window, end at most so far from now."""
+STAGES: Final = 64
+STAGES_IN_THE_PLAN: Final = 20_000
+RESERVED_CONTAINERS: Final = 100_000
+"""In one reservation."""
+SHORTEST_PERIOD_MS: Final = 1000
+MAINTENANCE_WINDOWS_ON_A_NODE: Final = 64
 DURATION_MS: Final = 100 * 365 * 86_400_000

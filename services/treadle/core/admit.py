@@ -117,6 +117,9 @@ def cancel(run: Run, message: inputs.Cancel) -> None:
     for container in containers:
         if message.id is not None and container.request.id != message.id:
             raise Invalid("containers", f"{container.id} is not of request {message.id}; leave id out", "not_found")
+    for container in containers:
+        if container.stop_reason not in (None, "cancelled") and not container.dismissed:
+            run.emit(facts.Dismissed(container.id))
     lifecycle.stop(run, containers, "cancelled")
 
 

@@ -75,6 +75,7 @@ _FOLDS: Final[dict[type, Callable[[State, Any], None]]] = {
     facts.Placed: fold_requests.placed,
     facts.Finished: fold_requests.finished,
     facts.Stopping: fold_requests.stopping,
+    facts.Dismissed: fold_requests.dismissed,
     facts.Ended: fold_requests.ended,
     facts.Waiting: fold_requests.waiting,
     facts.Parked: fold_requests.parked,

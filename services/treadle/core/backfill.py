@@ -40,9 +40,10 @@ def hold_for(run: Run, search: Search, request: Request, nodes: int, wanted_by_o
                 return
             held = _spread(old, wanted, wanted_by_others)
         else:
-            held, start_ms = _soonest(state, search, request, _sample(state, request, nodes, wanted_by_others), wanted)
-            if not held and nodes.bit_count() > SMALL_CLUSTER:
-                held, start_ms = _soonest(state, search, request, state.nodes.each(nodes), wanted)
+            likely = sample(state, request, nodes, wanted_by_others)
+            held, start_ms = soonest(state, search, request, likely, wanted)
+            if not held and len(likely) < nodes.bit_count():
+                held, start_ms = soonest(state, search, request, state.nodes.each(nodes), wanted)
     if (held, start_ms) != (({}, NEVER) if old is None else (old.nodes, old.start_ms)):
         names = {node.name: count for node, count in held.items()}
         run.emit(facts.Held(request.app.name, request.id, names, None if start_ms == NEVER else start_ms))
@@ -71,9 +72,9 @@ def _spread(hold: Hold, wanted: int, node: Node) -> dict[Node, int]:
     return held
 
 
-def _sample(state: State, request: Request, nodes: int, wanted_by_others: Node) -> list[Node]:
+def sample(state: State, request: Request, nodes: int, wanted_by_others: Node) -> list[Node]:
     """All the nodes or, of many, those that are likely to have room soonest."""
-    if nodes.bit_count() <= SMALL_CLUSTER:
+    if nodes.bit_count() <= (SMALL_CLUSTER if request.kind.gang else 4 * SAMPLE):
         return state.nodes.each(nodes)
     count = SAMPLE + request.needed()
     likely = [wanted_by_others, *state.ledger.free.roomiest(request.kind.shape, nodes, count)]
@@ -83,7 +84,7 @@ def _sample(state: State, request: Request, nodes: int, wanted_by_others: Node) 
     return [node for node in dict.fromkeys(likely) if nodes >> node.slot & 1]
 
 
-def _soonest(
+def soonest(
     state: State, search: Search, request: Request, nodes: list[Node], wanted: int
 ) -> tuple[dict[Node, int], int]:
     kind = request.kind
@@ -91,7 +92,7 @@ def _soonest(
     for node in nodes:
         if node.claimed:
             everything = set(node.containers.values())
-            room = state.timeline.spare(node, node.total, kind.end_ms(state.now_ms), state.now_ms, everything)
+            room = state.timeline.spare(node, node.total, request, kind.end_ms(state.now_ms), state.now_ms, everything)
             if not room.slots(kind.shape, 1):
                 continue
         for time_ms in openings(node, kind.shape, wanted, search.binding(node, request) if node.holds else None):

@@ -48,7 +48,7 @@ def decide(
     run.budget = budget
     more = upto >= TIMERS and _fire_timers(run)
     if upto >= PLACING and not more:
-        more = rounds.place(run)
+        more = rounds.place(run) or plan.recall(run)
     state.outbox = None
     return Decision(run.facts, outputs, marks, more)
 
@@ -136,5 +136,4 @@ def _fire_timers(run: Run) -> bool:
             lifecycle.relax_if_due(run, owner)
         elif owner is not None:
             run.emit(facts.Promoted(owner.app.name, owner.id))
-    plan.tend(run)
-    return False
+    return plan.tend(run)

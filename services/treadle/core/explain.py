@@ -59,8 +59,8 @@ def diagnose(state: State, request: Request) -> Diagnosis:
     if request.blockers:
         return Diagnosis(Reason("dependency", "after"), [])
     if kind.draws and state.timeline.shut(request, state.now_ms) is not None:
-        return Diagnosis(Reason("window", "reservation"), [waits.PLAN])
-    on = [waits.PLAN] if kind.draws else []
+        return Diagnosis(Reason("window", "reservation"), [waits.PLAN + kind.draws_on])
+    on = [waits.PLAN + kind.draws_on] if kind.draws else []
     if kind.social:
         on += sorted({waits.APP + (other.app or "") for other in (kind.spec.near, kind.spec.avoid) if other})
     widest = eligible(state, request, kind.last_level)
@@ -86,7 +86,8 @@ def diagnose(state: State, request: Request) -> Diagnosis:
         elif limit.field == "user_max":
             on.append(waits.USER + (kind.user or ""))
         return Diagnosis(Reason("quota", limit.field), on)
-    on += [waits.ROOM_ON + name for name in request.nodes] if _pinned(request, request.level) else [waits.ROOM]
+    pinned = _pinned(request, request.level) and not served
+    on += [waits.ROOM_ON + name for name in request.nodes] if pinned else [waits.ROOM]
     if not served:
         on.append(waits.FIRST)
     relaxing = relax_due_ms(state, request) != NEVER and widest != eligible(state, request, request.level)

@@ -133,7 +133,13 @@ def stopping(state: State, fact: facts.Stopping) -> None:
     _note_break(container.request, fact.reason)
     if container.node.holds:
         state.waits.free(container.node)  # the holds start at another time now, so other work may fit before them
+    if container.node.claimed:
+        state.timeline.stopping(container)
     announce(state, told.stopping(container))
+
+
+def dismissed(state: State, fact: facts.Dismissed) -> None:
+    state.containers[fact.container].dismissed = True
 
 
 def _note_break(request: Request, reason: EndReason) -> None:
@@ -155,8 +161,10 @@ def ended(state: State, fact: facts.Ended) -> None:
         state.timeline.ended(container, state.now_ms)
     _note_break(request, reason)
     if not fact.requeued:
-        request.cancelled |= reason == "cancelled"
-        request.failed |= reason != "cancelled" and reason != "finished"
+        if reason == "cancelled" or container.dismissed:
+            request.cancelled = True
+        elif reason != "finished":
+            request.failed = True
     elif kind.gang:
         request.restart = True
     else:
@@ -245,8 +253,9 @@ def relax_due_ms(state: State, request: Request) -> int:
 def parked(state: State, fact: facts.Parked) -> None:
     request = _request(state, fact)
     state.waits.park(request, fact.on, relax_due_ms(state, request))
-    if request.hold is not None and not request.hold.firm and FIRST not in fact.on:
-        state.waits.hold(request, None)
+    hold = request.kind.queue.hold
+    if hold is not None and (request.rank < hold.request.rank if FIRST in fact.on else hold.request is request):
+        state.waits.hold(hold.request, None)  # only a queue's first holds room
 
 
 def held(state: State, fact: facts.Held) -> None:

@@ -54,7 +54,7 @@ def _end(run: Run, container: Container, reason: EndReason, exit_code: int | Non
 
 def _runs_again(container: Container, reason: EndReason) -> bool:
     request = container.request
-    if request.withdrawn or reason == "finished" or reason == "cancelled":
+    if request.withdrawn or container.dismissed or reason == "finished" or reason == "cancelled":
         return False
     if is_failure(request.broken or reason):
         return (request.failures if request.kind.gang else container.failures) < request.kind.spec.retries

@@ -105,6 +105,8 @@ class Kind:
         self.max_running: int = spec.max_running or NEVER
         self.max_runtime_ms: int = spec.max_runtime_ms or NEVER
         self.draws = spec.reservation is not None
+        self.draws_on = repr((spec.reservation_app, spec.reservation, spec.stage)) if self.draws else ""
+        """Names the stage of the reservation."""
         self.social = bool(spec.same or spec.spread or spec.near or spec.avoid)
         """Whether its nodes depend on where other containers run."""
         self.last_level = _LAST_LEVELS[spec.relax]
@@ -223,8 +225,8 @@ class Request:
 
 class Container:
     __slots__ = (
-        "deadline_ms", "end_ms", "failures", "gpus", "id", "node", "request", "seq", "spot", "start_ms", "stop_reason",
-        "stop_seq", "stopped_ms",
+        "deadline_ms", "dismissed", "end_ms", "failures", "gpus", "id", "node", "request", "seq", "spot", "start_ms",
+        "stop_reason", "stop_seq", "stopped_ms",
     )  # fmt: skip
 
     def __init__(self, spot: Spot, request: Request, node: Node, start_ms: int, end_ms: int, seq: int) -> None:
@@ -239,6 +241,8 @@ class Container:
         self.seq = seq
         self.failures = 0
         self.stop_reason: EndReason | None = None
+        self.dismissed = False
+        """It was cancelled while it was stopping for another reason, so it does not run again."""
         self.stop_seq = 0
         self.stopped_ms = 0
         self.deadline_ms = NEVER

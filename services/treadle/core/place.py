@@ -63,7 +63,7 @@ class Search:
             if node.holds:
                 room = beside(node, self.binding(node, request), end_ms)
             if node.claimed:
-                room = self.state.timeline.spare(node, room, end_ms, self.state.now_ms)
+                room = self.state.timeline.spare(node, room, request, end_ms, self.state.now_ms)
         return room
 
     def find(self, request: Request, wanted: int, among: int = -1) -> list[Seat]:
@@ -123,9 +123,11 @@ class Search:
     def _take_own(self, request: Request, nodes: int) -> None:
         """The room that is reserved for the request, or that preemption freed for it."""
         if request.kind.draws:
-            for node, room in self.state.timeline.drawable(request, self.state.now_ms):
-                if self._wanted and (nodes & ~self._closed) >> node.slot & 1:
+            for node, room in self.state.timeline.drawable(request, nodes, self.state.now_ms):
+                if not self._closed >> node.slot & 1:
                     self._seat(request, node, room)
+                if not self._wanted:
+                    break
         if request.hold is not None and request.hold.firm:
             for node in request.hold.nodes:
                 if self._wanted and (nodes & ~self._closed) >> node.slot & 1:

@@ -87,7 +87,7 @@ def unlimited() -> Vector:
     return vector
 
 
-def _lower(least: Demand, demand: Demand) -> None:
+def lower(least: Demand, demand: Demand) -> None:
     _lower_vector(least.each, demand.each)
     _lower_vector(least.total, demand.total)
     least.runtime_ms = min(least.runtime_ms, demand.runtime_ms)
@@ -99,10 +99,10 @@ def _lower_vector(least: Vector, vector: Vector) -> None:
     least.gpu = min(least.gpu, vector.gpu)
 
 
-def _least(demands: list[Demand]) -> Demand:
+def least_of(demands: list[Demand]) -> Demand:
     least = Demand(unlimited(), unlimited(), NEVER)
     for demand in demands:
-        _lower(least, demand)
+        lower(least, demand)
     return least
 
 
@@ -110,20 +110,20 @@ class _Block:
     def __init__(self, ranks: list[int], demands: list[Demand]) -> None:
         self.ranks = ranks
         self.demands = demands
-        self.least = _least(demands)
+        self.least = least_of(demands)
         self.loose = False  # something has left since `least` was exact
 
 
 class Shelf(Generic[T]):
     """Items by rank, in blocks that know their smallest demand, so that a search skips what cannot fit."""
 
-    __slots__ = ("_blocks", "_least", "_starts", "items")
+    __slots__ = ("_blocks", "_starts", "items", "least")
 
     def __init__(self) -> None:
         self.items: dict[int, T] = {}
         self._blocks = [_Block([], [])]
         self._starts: list[int] = []  # the lowest rank that belongs in each block but the first
-        self._least = _least([])
+        self.least = least_of([])
 
     def add(self, rank: int, item: T, demand: Demand) -> None:
         self.items[rank] = item
@@ -132,8 +132,8 @@ class Shelf(Generic[T]):
         position = bisect_left(block.ranks, rank)
         block.ranks.insert(position, rank)
         block.demands.insert(position, demand)
-        _lower(block.least, demand)
-        _lower(self._least, demand)
+        lower(block.least, demand)
+        lower(self.least, demand)
         if len(block.ranks) > BLOCK:
             half = BLOCK // 2
             halves = [
@@ -160,7 +160,7 @@ class Shelf(Generic[T]):
         return self.items[self._blocks[0].ranks[0]] if self.items else None
 
     def first_admitted(self, offer: Offer, from_rank: int) -> T | None:
-        if not self.items or not offer.admits(self._least):
+        if not self.items or not offer.admits(self.least):
             return None
         tightened = False
         start: int = bisect_right(self._starts, from_rank)
@@ -173,7 +173,7 @@ class Shelf(Generic[T]):
                 if offer.admits(block.demands[position]):
                     return self.items[block.ranks[position]]
             if block.loose:
-                block.least, block.loose, tightened = _least(block.demands), False, True
+                block.least, block.loose, tightened = least_of(block.demands), False, True
         if tightened:
-            self._least = _least([block.least for block in self._blocks])
+            self.least = least_of([block.least for block in self._blocks])
         return None

@@ -9,7 +9,7 @@ from typing import Final
 from treadle.core import backfill, fold_requests, lifecycle
 from treadle.core.eligible import eligible, permitted
 from treadle.core.explain import diagnose
-from treadle.core.model import Lane, Queue, Request
+from treadle.core.model import Lane, Request
 from treadle.core.offers import Offers
 from treadle.core.place import Search, Seat, spots
 from treadle.core.preempt import Preemption, drop_if_spent, may_preempt
@@ -17,7 +17,7 @@ from treadle.core.queues import headroom, quota
 from treadle.core.ranked import Offer, Ranked
 from treadle.core.run import Run
 from treadle.core.tell import tell
-from treadle.core.turns import AFTER_ALL, Turn, Turns
+from treadle.core.turns import AFTER_ALL, Turn, Turns, earlier, lead_of
 from treadle.core.vectors import NEVER
 from treadle.core.waits import lane_key
 from treadle_schemas import facts
@@ -47,7 +47,7 @@ def place(run: Run) -> bool:
     roused = sorted([queue.path for queue in state.resting if queue.rest_ms <= run.now_ms])
     for path in roused:
         run.emit(facts.Rested(path, 0))
-    again = bool(roused or waits.freed or any(queue.ready.items for queue in waits.queues))
+    again = bool(roused or waits.freed or waits.any_ready())
     state.queues.refresh()
     tried: list[Request] = []
     allocated = state.allocated
@@ -80,12 +80,17 @@ class _Round:
 
     def go(self) -> None:
         waits = self.state.waits
-        turns = Turns(self._leaves(), self.state.nodes.total)
+        turns = self._turns()
+        readied = waits.readied
         while self.run.budget > 0:
             turn = turns.first()
             if turn is None:
+                waits.tighten()
+                return
+            if not turns.errands and waits.readied == readied and not self._offer().admits(waits.least):
                 return
             queue = turn.queue
+            waits.moved[queue] = None
             request = self._next(turn) if waits.lanes else queue.ready.first()
             if queue.blocked.items and not turn.noted:
                 self._note(turn, request)
@@ -94,25 +99,41 @@ class _Round:
                     self._try(turn, request, turns.leaves > 1)
                 except Exception as error:
                     raise Culprit(request.app.name, request.id) from error
-                turn.lead = _lead(queue) or turn.lead
-            turns.move_on(turn, request is not None and queue.waiting > 0)
+            if request is None or turns.leaves > 1:
+                turns.put(turn, None if request is None else lead_of(queue))
+            if not _has_errand(turn):
+                turns.errands.discard(queue)
 
-    def _leaves(self) -> list[Turn]:
-        pinned: dict[Queue, Ranked[Lane]] = {}
-        for lane in self.state.waits.pinned():
+    def _turns(self) -> Turns:
+        """Brings the order up to date, and starts each queue from its front."""
+        state, waits = self.state, self.state.waits
+        if state.turns.epoch != state.nodes.epoch:
+            state.turns = Turns(state.nodes.total)
+            state.turns.epoch = state.nodes.epoch
+            waits.moved = dict.fromkeys(waits.queues)
+        turns = state.turns
+        for queue in waits.moved:
+            turn = turns.of(queue)
+            turn.reset()
+            turns.put(turn, lead_of(queue))
+            if turn.lead is not None and _has_errand(turn):
+                turns.errands.add(queue)
+            else:
+                turns.errands.discard(queue)
+        waits.moved.clear()
+        for lane in waits.pinned():
             if self._fits_its_nodes(lane):
-                queue = lane.head.kind.queue
-                if queue not in pinned:
-                    pinned[queue] = Ranked()
-                pinned[queue].add(lane.rank, lane)
-        leaves = []
-        for queue in self.state.waits.queues:
-            lanes = pinned.get(queue)
-            lead = _lead(queue) or (None if lanes is None else _earlier(None, lanes.first()))
-            if lead is not None:
-                leaves.append(Turn(queue, lead))
-                leaves[-1].pinned = lanes
-        return leaves
+                turn = turns.of(lane.head.kind.queue)
+                if turn.pinned is None:
+                    turn.pinned = Ranked()
+                    turns.errands.add(turn.queue)
+                    waits.moved[turn.queue] = None
+                turn.pinned.add(lane.rank, lane)
+        return turns
+
+    def _offer(self) -> Offer:
+        self.offers.renew()
+        return self.offers.free() if self.refusals < REFUSALS else self.offers.unpromised()
 
     def _fits_its_nodes(self, lane: Lane) -> bool:
         for name in lane.head.nodes:
@@ -126,23 +147,22 @@ class _Round:
         queue = turn.queue
         best = queue.ready.first()
         if queue.short_of_room.items and turn.room_rank != AFTER_ALL:
-            best = _earlier(best, self._next_for_room(turn))
+            best = earlier(best, self._next_for_room(turn))
         if queue.short_of_quota.items and turn.quota_rank != AFTER_ALL:
             room = headroom(queue)
             lane = queue.short_of_quota.first_admitted(Offer(room, room, room, NEVER), max(turn.rank, turn.quota_rank))
             turn.quota_rank = AFTER_ALL if lane is None else lane.rank
-            best = _earlier(best, lane)
+            best = earlier(best, lane)
         if turn.pinned is not None:
-            best = _earlier(best, self._next_pinned(turn, turn.pinned))
+            best = earlier(best, self._next_pinned(turn, turn.pinned))
         if queue.blocked.items and turn.vain_searches < VAIN_SEARCHES and not queue.rest_ms and may_preempt(queue):
             for blocked in queue.blocked.ascending():
                 if blocked.rank >= turn.rank:
-                    return _earlier(best, blocked)
+                    return earlier(best, blocked)
         return best
 
     def _next_for_room(self, turn: Turn) -> Lane | None:
-        self.offers.renew()
-        offer = self.offers.free() if self.refusals < REFUSALS else self.offers.unpromised()
+        offer = self._offer()
         lane = turn.queue.short_of_room.first_admitted(offer, max(turn.rank, turn.room_rank))
         while lane is not None and not self.offers.touch(permitted(self.state, lane.head)):
             lane = turn.queue.short_of_room.first_admitted(offer, lane.rank + 1)
@@ -167,8 +187,6 @@ class _Round:
         if lane is None or (passing is not None and lane.rank >= passing.rank):
             return
         turn.noted = True
-        if queue.hold is not None and queue.hold.request is not lane.head:
-            self.run.emit(facts.Held(queue.hold.request.app.name, queue.hold.request.id, {}))
         if self.holders < HOLDS:
             self.holders += 1
             self.unheld.append((lane.head, -1))
@@ -206,9 +224,8 @@ class _Round:
         wanted = request.pending
         if kind.queue.limited or kind.max_running != NEVER:
             allowed = quota(request).count
-            if kind.draws:  # its queue was charged when the reservation was granted
-                rooms = state.timeline.drawable(request, state.now_ms)
-                promised = sum([room.slots(kind.shape, wanted) for _, room in rooms])
+            if kind.draws and allowed < wanted:  # its queue was charged when the reservation was granted
+                promised = state.timeline.promised(request, eligible(state, request, request.level), state.now_ms)
                 allowed = max(allowed, min(promised, kind.max_running - len(request.containers)))
             if allowed < request.needed():
                 return 0
@@ -290,11 +307,10 @@ class _Round:
         self.tried.append(request)
 
 
-def _lead(queue: Queue) -> Request | None:
-    """The request that stands for the queue in the order."""
-    lead = _earlier(queue.ready.first(), queue.blocked.first())
-    return lead or _earlier(None, queue.short_of_room.first() or queue.short_of_quota.first())
-
-
-def _earlier(request: Request | None, lane: Lane | None) -> Request | None:
-    return lane.head if lane is not None and (request is None or lane.rank < request.rank) else request
+def _has_errand(turn: Turn) -> bool:
+    """Whether the queue may have something to do even if no room is on offer."""
+    queue = turn.queue
+    if queue.ready.items or queue.short_of_quota.items or turn.pinned is not None:
+        return True
+    # A parent's use changes without its children being looked at again.
+    return bool(queue.blocked.items) and (may_preempt(queue) or (queue.parent is not None and queue.parent.guaranteed))

@@ -62,12 +62,12 @@ def _records(state: State, running: bool) -> Iterator[Any]:
         yield request_record(request)
     if running:
         for container in state.containers.values():
-            yield container_record(container)
+            yield _container_record(container)
     else:
         for request in requests:
             if request.app.name in company or request.kind.max_running != NEVER:
                 for container in request.containers.values():
-                    yield container_record(container)
+                    yield _container_record(container)
     for request in requests:
         hold = request.hold
         if hold is not None:
@@ -120,10 +120,10 @@ def request_record(request: Request) -> RequestRecord:
     return record
 
 
-def container_record(container: Container) -> ContainerRecord:
+def _container_record(container: Container) -> ContainerRecord:
     c = container
     stop = None if c.stop_reason is None else (c.stop_reason, c.deadline_ms, c.stopped_ms, c.stop_seq)
-    return ContainerRecord(c.request.number, c.spot, c.seq, c.start_ms, c.end_ms, c.failures, stop)
+    return ContainerRecord(c.request.number, c.spot, c.seq, c.start_ms, c.end_ms, c.failures, stop, c.dismissed)
 
 
 def restore(records: Iterable[SnapshotRecord]) -> State:
@@ -143,7 +143,7 @@ def restore(records: Iterable[SnapshotRecord]) -> State:
 def _restore(state: State, requests: dict[int, Request], record: Any) -> None:
     kind = type(record)
     if kind is ContainerRecord:
-        restore_container(state, requests[record.request], record)
+        _restore_container(state, requests[record.request], record)
     elif kind is RequestRecord:
         requests[record.number] = restore_request(state, record)
     elif kind is facts.Done:
@@ -213,11 +213,11 @@ def restore_request(state: State, record: RequestRecord) -> Request:
     return r
 
 
-def restore_container(state: State, request: Request, record: ContainerRecord) -> None:
+def _restore_container(state: State, request: Request, record: ContainerRecord) -> None:
     node = state.nodes.by_name[record.spot.node]
     record.spot.node = node.name  # one copy serves all
     container = Container(record.spot, request, node, record.start_ms, record.end_ms, record.seq)
-    container.failures = record.failures
+    container.failures, container.dismissed = record.failures, record.dismissed
     state.add_container(container)
     if record.stop is not None:
         reason, deadline_ms, container.stopped_ms, container.stop_seq = record.stop

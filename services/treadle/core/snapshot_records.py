@@ -69,6 +69,7 @@ class ContainerRecord(Record, tag="container"):
     failures: int = 0
     stop: tuple[EndReason, int, int, int] | None = None
     """The reason, the deadline, and the time and `seq` of `stopping`."""
+    dismissed: bool = False
 
 
 class HoldRecord(Record, tag="hold"):

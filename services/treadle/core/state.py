@@ -11,6 +11,7 @@ from treadle.core.plan.timeline import Timeline
 from treadle.core.queues import Queues, charge
 from treadle.core.settings import Settings
 from treadle.core.timers import FORCE, Timers
+from treadle.core.turns import Turns
 from treadle.core.vectors import NEVER
 from treadle.core.waits import Waits
 from treadle_schemas import facts
@@ -38,6 +39,7 @@ class State:
         self.queues = Queues(self.nodes, self.settings)
         self.timers = Timers()
         self.waits = Waits(self.timers)
+        self.turns = Turns(self.nodes.total)
         self.timeline = Timeline(self.nodes, self.waits)
         self.mix = Mix()
         self.kinds: dict[Spec, Kind] = {}
@@ -61,7 +63,8 @@ class State:
 
     def next_deadline(self) -> int | None:
         """When `decide` must next be called, even without inputs."""
-        due_ms = min(self.timers.next_ending_ms(), self.timers.next_other_ms(), self.timeline.next_deadline_ms())
+        due_ms = min(self.timers.next_ending_ms(), self.timers.next_other_ms())
+        due_ms = min(due_ms, self.timeline.next_deadline_ms(self.paused))
         for queue in self.resting:
             due_ms = min(due_ms, queue.rest_ms)
         return None if due_ms == NEVER else due_ms
@@ -86,6 +89,7 @@ class State:
         kind = self.kinds.get(spec)
         if kind is None:
             kind = self.kinds[spec] = Kind(spec, self.queues.by_path[spec.queue])
+            self.timeline.count_grace(spec.grace_ms, 1)
         elif kind.spec is not spec:
             accepted.spec = kind.spec  # one copy serves all
         app = self.app(accepted.app)
@@ -113,6 +117,7 @@ class State:
         self.live_requests -= 1
         if not kind.requests:
             del self.kinds[kind.spec]
+            self.timeline.count_grace(kind.spec.grace_ms, -1)
 
     def tied_to(self, request: Request) -> list[Request]:
         """The live requests that this one comes after, or is owned by."""
@@ -178,6 +183,7 @@ class State:
         request = container.request
         self.ledger.take(container.node, request.kind.shape, container.gpus, times)
         charge(container, times)
+        self.waits.moved[request.kind.queue] = None
         if request.censuses is not None:
             for census in request.censuses:
                 self.count_in(census, container.node, times)

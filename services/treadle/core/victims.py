@@ -175,7 +175,7 @@ class Cull:
         room.set_aside(self.request.kind.shape, self.tally.nodes.get(node, 0), node.free)
         if node.claimed:
             now_ms = self.state.now_ms
-            return self.state.timeline.spare(node, room, self.request.kind.end_ms(now_ms), now_ms, gone)
+            return self.state.timeline.spare(node, room, self.request, self.request.kind.end_ms(now_ms), now_ms, gone)
         return room
 
     def _bid(self, node: Node, most: int, worst: int) -> _Bid | None:

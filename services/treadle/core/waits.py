@@ -5,10 +5,11 @@ some of the words below. Room and quota are offered to lanes in their order, onl
 events wake every lane that is parked on them.
 """
 
+from collections.abc import Callable
 from typing import Final
 
 from treadle.core.model import Hold, Lane, Node, Queue, Request
-from treadle.core.ranked import Demand
+from treadle.core.ranked import Demand, least_of, lower
 from treadle.core.timers import PROMOTE, RELAX, Timers
 from treadle.core.vectors import NEVER, Vector
 
@@ -16,7 +17,7 @@ ROOM: Final = "room"  # room comes free anywhere
 QUOTA: Final = "quota"  # its queue drops under its max
 FIRST: Final = "first"  # no event: it may hold room, or preempt
 NODES: Final = "nodes"  # any node changes
-PLAN: Final = "plan"  # a reservation opens, closes or moves
+PLAN: Final = "plan:"  # this stage of a reservation opens, closes, moves or has room
 ROOM_ON: Final = "room:"  # room comes free on this node
 NODE: Final = "node:"  # this node changes
 APP: Final = "app:"  # a container of this app starts or ends
@@ -52,6 +53,15 @@ class Waits:
         """The nodes whose room has not yet been offered to the parked lanes."""
         self.stirs = 0
         """Rises when something gives a reason to go through the queues again."""
+        self.readied = 0
+        """Rises when a request becomes ready."""
+        self.moved: dict[Queue, None] = {}
+        """The queues whose place in the fair-share order may have changed."""
+        self.least = least_of([])
+        """A cache: no lane that is short of room needs less."""
+        self._ready = 0
+        self.on_draw: Callable[[Request], None] | None = None
+        """Told when a request that draws on a reservation may have begun or ceased to wait."""
         self._parked_on: dict[str, set[Lane]] = {}
         self._pinned = 0
 
@@ -61,6 +71,8 @@ class Waits:
         queue = kind.queue
         if request.waits:
             self._dequeue(request)
+        if kind.draws and self.on_draw is not None:
+            self.on_draw(request)
         if not request.pending:
             request.reason = None
             if request.hold is not None:
@@ -74,11 +86,28 @@ class Waits:
             request.rank += request.estimate_ms << 56
             due_ms = request.accepted_ms + queue.rules.promote_after_ms
             request.promote_ms = self.timers.move(PROMOTE, request.number, request, NEVER, due_ms)
-        queue.ready.add(request.rank, request)
+        self._make_ready(request)
         queue.waiting += 1
         if queue.waiting == 1:
             self.queues.add(queue)
         self.stirs += 1
+        self.readied += 1
+
+    def any_ready(self) -> bool:
+        return self._ready > 0
+
+    def _make_ready(self, request: Request) -> None:
+        request.kind.queue.ready.add(request.rank, request)
+        self.moved[request.kind.queue] = None
+        self._ready += 1
+
+    def _unready(self, queue: Queue, rank: int) -> None:
+        queue.ready.discard(rank)
+        self.moved[queue] = None
+        self._ready -= 1
+
+    def tighten(self) -> None:
+        self.least = least_of([queue.short_of_room.least for queue in self.queues if queue.short_of_room.items])
 
     def _dequeue(self, request: Request) -> None:
         queue = request.kind.queue
@@ -90,7 +119,7 @@ class Waits:
             request.promote_ms = self.timers.move(PROMOTE, request.number, request, request.promote_ms, NEVER)
         lane = request.lane
         if lane is None:
-            queue.ready.discard(request.rank)
+            self._unready(queue, request.rank)
             return
         request.lane = None
         request.relax_ms = self.timers.move(RELAX, request.number, request, request.relax_ms, NEVER)
@@ -106,7 +135,7 @@ class Waits:
     def park(self, request: Request, on: tuple[str, ...], relax_ms: int) -> None:
         lane = request.lane
         if lane is None:
-            request.kind.queue.ready.discard(request.rank)
+            self._unready(request.kind.queue, request.rank)
             key = lane_key(request)
             lane = self.lanes.get(key)
             if lane is None:
@@ -136,8 +165,9 @@ class Waits:
     def _unlist(self, lane: Lane) -> None:
         queue = lane.head.kind.queue
         if lane.awake:
-            queue.ready.discard(lane.rank)
+            self._unready(queue, lane.rank)
         else:
+            self.moved[queue] = None
             queue.blocked.discard(lane.rank)
             queue.short_of_room.discard(lane.rank)
             queue.short_of_quota.discard(lane.rank)
@@ -149,7 +179,7 @@ class Waits:
         lane.head, lane.rank = head, head.rank
         kind = head.kind
         if lane.awake:
-            kind.queue.ready.add(lane.rank, head)
+            self._make_ready(head)
             return
         total: Vector = kind.shape
         if kind.gang:
@@ -162,6 +192,7 @@ class Waits:
             own_room = kind.draws or (head.hold is not None and head.hold.firm)
             demand = Demand(kind.shape, total, 0 if own_room else kind.runtime_ms())
             kind.queue.short_of_room.add(lane.rank, lane, demand)
+            lower(self.least, demand)
         if QUOTA in lane.on:
             kind.queue.short_of_quota.add(lane.rank, lane, Demand(_NO_NEED, total, NEVER))
 
@@ -179,6 +210,7 @@ class Waits:
             lane.awake = True
             self._list(lane)
             self.stirs += 1
+            self.readied += 1
 
     def free(self, node: Node) -> None:
         """The node may have more to give than when it was last offered."""
@@ -202,6 +234,7 @@ class Waits:
     def hold(self, request: Request, hold: Hold | None) -> None:
         """Replaces the request's hold. A queue has one hold that is not firm."""
         old, kind = request.hold, request.kind
+        self.moved[kind.queue] = None
         if old is not None:
             request.hold = None
             self._count(old, -1)
