@@ -2,11 +2,13 @@
 
 import asyncio
 import resource
+import shutil
 import sqlite3
 import stat
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -168,3 +170,11 @@ async def test_a_wrong_path_is_refused_and_nothing_is_changed(tmp_path, name, me
         async with open_bus(f"sqlite:{tmp_path / name}", patient=True):
             pass
     assert [path.read_text() for path in tmp_path.iterdir()] == ["my notes\n" * 100]
+
+
+async def test_a_file_of_the_first_format_still_opens(home):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "bus-format-1.db", home / "bus.db")
+    async with open_bus(None) as bus:
+        assert await values(bus, "requests") == [b"first", b"second"]
+        assert await (await bus.fence()).commit({"outcomes": plain(b"new")}) == {("outcomes", 0): 2}
+        assert await values(bus, "outcomes") == [b"committed", b"new"]

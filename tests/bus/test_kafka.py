@@ -5,6 +5,7 @@ import gc
 import logging
 import random
 import subprocess
+import time
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -221,3 +222,23 @@ async def test_in_an_outage_every_call_has_a_deadline_and_afterwards_all_goes_on
         await proxy.down()
         assert await reader.read(0.2) == []
     await eventually(lambda: asyncio.all_tasks() == before, timeout=10)
+
+
+async def test_a_sender_whose_clock_is_a_day_off_is_heard_and_the_record_has_the_brokers_time(bus, monkeypatch):
+    now = time.time()
+    for step in (86_400, -86_400):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda step=step: now + step)
+            await bus.send("heartbeats", plain(b"beat"))
+    assert [abs(record.time - now) < 3600 for record in await read(bus, "heartbeats")] == [True, True]
+
+
+async def test_a_server_in_the_url_that_hangs_is_asked_only_once(servers, cluster):
+    callers = []
+    async with await asyncio.start_server(lambda _, writer: callers.append(writer), "127.0.0.1", 0) as hanging:
+        async with open_bus(f"kafka://127.0.0.1:{hanging.sockets[0].getsockname()[1]},{servers}", cluster) as bus:
+            for _ in range(4):
+                ends = await (await bus.fence()).commit({"journal": plain(b"entry")})
+                assert await values(bus, "journal", ends)
+        assert len(callers) == 1
+        callers[0].close()

@@ -29,7 +29,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     partition: int
     offset: int
     time: float
-    """When it was sent, in seconds since the epoch, by the sender's clock."""
+    """When it was stored, in seconds since the epoch, by the clock of the bus's machine."""
     value: bytes
 
 

@@ -90,7 +90,8 @@ class KafkaBus:
                 consumer.assign(list(assigned))
                 for theirs, ours in assigned.items():
                     consumer.seek(theirs, positions[ours])
-                while True:
+                # If aiokafka's own task fails, it says nothing and fetches no more.
+                while not consumer._fetcher.error_future.done():
                     # Markers move the position but do not end the wait, so the wait is short.
                     fetched = await consumer.getmany(timeout_ms=100, max_records=5000)
                     records = [
@@ -116,7 +117,7 @@ class KafkaBus:
 
     def _consumer(self, topic: str, partitions: int) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
-            **self._settings.client(),
+            **self._topics.connection(),
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed" if reads_committed(topic) else "read_uncommitted",

@@ -46,7 +46,7 @@ class Producer:
         self._failure: BaseException | None = None
         self.closed = False
         self.kafka = AIOKafkaProducer(
-            **settings.client(),
+            **topics.connection(),
             enable_idempotence=True,
             transactional_id=transactional_id,
             compression_type="zstd",

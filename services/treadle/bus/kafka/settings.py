@@ -64,10 +64,6 @@ class Settings:
             "sasl_plain_password": self.password,
         }
 
-    def client(self) -> dict[str, Any]:
-        """Arguments for any aiokafka client."""
-        return self.login() | {"bootstrap_servers": self.servers}
-
 
 def load_settings(url: str) -> Settings:
     servers = _servers(url)

@@ -63,6 +63,11 @@ class Topics:
         if self._client:
             await self._client.close()
 
+    def connection(self) -> dict[str, Any]:
+        """Arguments for another aiokafka client. It tries its servers in turn, so it is given only live ones."""
+        brokers = [(f"[{b.host}]" if ":" in b.host else b.host, b.port) for b in self._client.cluster.brokers()]
+        return self._settings.login() | {"bootstrap_servers": [f"{host}:{port}" for host, port in brokers]}
+
     def forget_leaders(self) -> None:
         self._stale = True
 
@@ -169,6 +174,8 @@ class Topics:
             "min.insync.replicas": str(replication // 2 + 1 if replication > 2 else 1),
             "unclean.leader.election.enable": "false",
             "max.message.bytes": "1048588",
+            # With the sender's time, Kafka 4 refuses the records of a machine whose clock is over an hour ahead.
+            "message.timestamp.type": "LogAppendTime",
         }
         if seconds := RETENTION_SECONDS.get(topic):
             # Only whole segments expire, so a busy topic must start new ones.
