@@ -1,5 +1,6 @@
 """`treadle import`."""
 
+import gc
 from collections.abc import Iterator
 from itertools import islice
 
@@ -74,6 +75,7 @@ def _note(text: str) -> None:
 
 
 def _write(events: Iterator[Event]) -> None:
+    gc.disable()  # A trace is millions of objects, and none is in a cycle.
     encoder = msgspec.json.Encoder()
     with open_output("-") as out:
         while some := list(islice(events, 5000)):

@@ -1,6 +1,7 @@
 """A configuration file, read and checked as the scheduler would check it."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
 import msgspec
@@ -34,13 +35,21 @@ def read_config(path: File) -> Config:
     return config
 
 
+def _is_queue(key: str, value: object) -> bool:
+    """Is this table a queue, and not a setting such as `max`, spelled rightly or wrongly?"""
+    settings = QueueConfig.__struct_fields__
+    if not isinstance(value, dict) or key in settings:
+        return False
+    return set(value) <= set(settings) or not get_close_matches(key, settings, 1, 0.75)
+
+
 def _by_path(queues: dict[str, Any], prefix: str) -> Iterator[tuple[str, object]]:
     """TOML reads `[queues.prod.etl]` as a table in a table, where `[queues."prod.etl"]` was meant."""
     for name, queue in queues.items():
         if not isinstance(queue, dict):
             yield prefix + name, queue
             continue
-        children = {k: v for k, v in queue.items() if isinstance(v, dict) and k not in QueueConfig.__struct_fields__}
+        children = {k: v for k, v in queue.items() if _is_queue(k, v)}
         own = {key: value for key, value in queue.items() if key not in children}
         if own or not children:
             yield prefix + name, own

@@ -9,7 +9,8 @@ from statistics import median_low
 from treadle.core.model import Container
 from treadle.core.state import State
 from treadle.replay.simulator import AT_ONCE, Ending
-from treadle_schemas.outputs import Allocated, Output, Released, Stopping
+from treadle_schemas.facts import Ended, Placed, Stopping
+from treadle_schemas.journal import Entry
 
 Key = tuple[str, str, int, int]
 """App, request, the time of its acceptance, and index. The time tells apart requests that used one id in turn."""
@@ -18,6 +19,11 @@ Key = tuple[str, str, int, int]
 def key_of(container: Container) -> Key:
     request = container.request
     return request.app.name, request.id, request.accepted_ms, container.spot.index
+
+
+def turn_of(sequence: int, facts: int) -> int:
+    """The place in the journal after so many facts of an entry."""
+    return sequence << 24 | facts
 
 
 class Attempt:
@@ -33,7 +39,7 @@ class Attempt:
         self.end_ms: int | None = None
         self.exit_code: int | None = None
         self.turn = 0
-        """The entry that ended it."""
+        """Where the journal ended it. If it ends at that time again, it does so among the same inputs."""
 
     def runtime_ms(self) -> int | None:
         """None unless it ended by itself."""
@@ -41,7 +47,7 @@ class Attempt:
 
 
 class Durations:
-    """First it is given the recorded outputs. Then it is the simulator's `Script`."""
+    """First it is given the recorded entries. Then it is the simulator's `Script`."""
 
     def __init__(self) -> None:
         self.by_id: dict[str, Attempt] = {}
@@ -54,17 +60,18 @@ class Durations:
         for container in state.containers.values():
             self._add(container)
 
-    def record(self, state: State, sequence: int, outputs: list[Output]) -> None:
-        """One entry's outputs, with the state after it."""
-        for output in outputs:
-            if type(output) is Allocated:
-                if container := state.containers.get(output.container):
+    def record(self, state: State, entry: Entry) -> None:
+        """One entry, with the state after it."""
+        for position, fact in enumerate(entry.facts):
+            if isinstance(fact, Placed):
+                for container in filter(None, (state.containers.get(spot.container) for spot in fact.spots)):
                     self._add(container)
-            elif isinstance(output, (Stopping, Released)) and (attempt := self.by_id.get(output.container)):
-                if attempt.stop_ms is None and output.reason not in ("finished", "failed"):
-                    attempt.stop_ms = state.now_ms
-                if isinstance(output, Released):
-                    attempt.end_ms, attempt.exit_code, attempt.turn = state.now_ms, output.exit_code, sequence
+            elif isinstance(fact, (Stopping, Ended)) and (attempt := self.by_id.get(fact.container)):
+                if attempt.stop_ms is None and fact.reason not in ("finished", "failed"):
+                    attempt.stop_ms = entry.time_ms
+                if isinstance(fact, Ended):
+                    attempt.end_ms, attempt.exit_code = entry.time_ms, fact.exit_code
+                    attempt.turn = turn_of(entry.sequence, position + 1)
 
     def run(self, container: Container) -> Ending | None:
         key, number = key_of(container), container.spot.attempt

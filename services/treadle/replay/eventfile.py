@@ -61,8 +61,8 @@ def batches(lines: Iterable[tuple[int, bytes]], start_ms: int = 0) -> Iterator[B
     batch = Batch(start_ms)
     for number, line in lines:
         message: Any = decode(FILE, line)
-        base = type(message).__base__
-        at = _lenient_at(line) if type(message) is Unreadable else message.at
+        is_request = isinstance(message, Request)
+        at: Any = _lenient_at(line) if type(message) is Unreadable else message.at
         try:
             if at is not None:
                 at_ms = _instant(at, batch.at_ms)
@@ -70,13 +70,13 @@ def batches(lines: Iterable[tuple[int, bytes]], start_ms: int = 0) -> Iterator[B
                     if batch.inputs:
                         yield batch
                     batch = Batch(at_ms)
-            runtime = message.runtime if base is Request else None
+            runtime = message.runtime if is_request else None
             if runtime is not None:
                 batch.runtimes[len(batch.inputs)] = duration_ms(runtime, "runtime")
         except Invalid as fault:
             message = _refusal(message, fault)
         batch.inputs.append(Received(FILE, 0, number, message))
-        if len(batch.inputs) == BATCH_LINES or (base is not Request and base in _STOPPERS):
+        if len(batch.inputs) == BATCH_LINES or (not is_request and isinstance(message, _STOPPERS)):
             yield batch
             batch = Batch(batch.at_ms)
     if batch.inputs:

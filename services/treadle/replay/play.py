@@ -4,7 +4,7 @@ import asyncio
 import heapq
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from time import monotonic
 from typing import Any, Final
@@ -13,8 +13,8 @@ import msgspec
 
 from treadle.bus import Bus
 from treadle.errors import Unreachable
-from treadle.files import File
 from treadle.replay.eventfile import Batch, read_batches, record_of
+from treadle.replay.order import Order
 from treadle_schemas import outputs, topics
 from treadle_schemas.inputs import Drain, Heartbeat, NodeLost, Release, Request, Sync, Undrain, Unreadable
 
@@ -29,12 +29,13 @@ Outgoing = tuple[str, str | None, bytes]
 Name = tuple[str, str]
 
 
-async def play(bus: Bus, path: File, speed: float, refuse: Callable[[int, Unreadable], object]) -> int:
+async def play(bus: Bus, batches: Iterator[Batch], speed: float, refuse: Callable[[int, Unreadable], object]) -> int:
     """Returns how many lines were acted out, once nothing more can happen. `refuse` is given each bad line."""
     player = Player(speed, refuse)
-    batches = read_batches(path)
+    batches = read_batches(batches) if isinstance(batches, str) else batches
     batch = next(batches, None)
     reader = await bus.reader(await bus.ends(topics.ALLOCATIONS, topics.OUTCOMES))
+    order = await Order.begin(bus)
     start = monotonic()
     try:
         while True:
@@ -42,12 +43,14 @@ async def play(bus: Bus, path: File, speed: float, refuse: Callable[[int, Unread
             if batch is not None and start + batch.at_ms / 1000 / speed <= monotonic():
                 player.take(batch)
                 batch = next(batches, None)
-            player.beat_if_due()
             if batch is None and player.is_done():
                 return player.lines
             for topic, records in groupby(player.outbox, key=lambda record: record[0]):
-                await bus.send(topic, [(key, value) for _, key, value in records])
+                await order.before(topic)
+                order.sent(await bus.send(topic, [(key, value) for _, key, value in records]))
             player.outbox.clear()
+            if beats := player.beats_due():
+                await bus.send(topics.HEARTBEATS, [(key, value) for _, key, value in beats])
             wake = min(player.next_time(), start + batch.at_ms / 1000 / speed if batch else monotonic() + 0.1)
             for record in await reader.read(max(0.0, wake - monotonic())):
                 player.hear(record.value)
@@ -65,7 +68,7 @@ class Player:
         self._speed = speed
         self._refuse = refuse
         self._nodes: dict[str, Heartbeat] = {}
-        self._next_beat = monotonic()
+        self._next_beat = monotonic() + 1
         self._last_seq = 0
         self._requests: dict[Name, tuple[Request, float | None]] = {}
         self._releases: list[tuple[float, str, str]] = []
@@ -119,7 +122,8 @@ class Player:
                 self._send(Release(app=output.app, container=output.container, exit_code=None))
             case outputs.Released():
                 self._awaited.discard(output.container)
-                self._started[name] -= output.requeued
+                if output.requeued and request is not None:
+                    self._started[name] -= 1
             case outputs.Waiting() if request is not None:
                 (self._awaited.add if output.code in _TIMED_CODES else self._awaited.discard)(name)
             case outputs.Finished():
@@ -139,10 +143,11 @@ class Player:
             if container in self._awaited:
                 self._send(Release(app=app, container=container))
 
-    def beat_if_due(self) -> None:
-        if monotonic() >= self._next_beat:
-            self.outbox += map(record_of, self._nodes.values())
-            self._next_beat = monotonic() + min(10, max(1, len(self._nodes) / BEATS_A_SECOND))
+    def beats_due(self) -> list[Outgoing]:
+        if monotonic() < self._next_beat:
+            return []
+        self._next_beat = monotonic() + min(10, max(1, len(self._nodes) / BEATS_A_SECOND))
+        return list(map(record_of, self._nodes.values()))
 
     def next_time(self) -> float:
         return min(self._next_beat, self._releases[0][0]) if self._releases else self._next_beat

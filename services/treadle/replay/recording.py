@@ -52,11 +52,13 @@ class Recording:
                 self.tally.add(entry.time_ms, entry.facts)
                 self.last = entry.sequence
                 if self._for_what_if:
-                    self.durations.record(state, entry.sequence, outputs)
+                    self.durations.record(state, entry)
                     if due_ms is not None and due_ms < entry.time_ms:
                         self.late_since_ms[entry.sequence] = due_ms
                 watch(entry, outputs)
             self._match(state, set(state.nodes.by_name))
+            if (due_ms := state.now_ms if unfinished else state.next_deadline()) is not None:
+                self.late_since_ms[self.last + 1] = due_ms
 
     def _match(self, state: State, names: set[str]) -> None:
         """A node is judged by its last labels: those at the window's end, or when it was forgotten."""

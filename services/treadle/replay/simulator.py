@@ -6,7 +6,7 @@ one instant, runtimes end first, then lines are taken, and then timers fire and 
 
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
-from typing import Any, Final, NamedTuple, Protocol
+from typing import Any, Final, Protocol
 
 import msgspec
 
@@ -24,12 +24,13 @@ from treadle_schemas.outputs import Allocated, Finished, Output, Reserved, Stopp
 LAST_TURN: Final = 1 << 60
 
 
-class Ending(NamedTuple):
+class Ending:
     """How a container ends. `turn` orders what happens within one millisecond."""
 
-    after_ms: int
-    exit_code: int | None = 0
-    turn: int = 0
+    def __init__(self, after_ms: int, exit_code: int | None = 0, turn: int = 0) -> None:
+        self.after_ms = after_ms
+        self.exit_code = exit_code
+        self.turn = turn
 
 
 AT_ONCE: Final = Ending(0, None)
@@ -116,12 +117,10 @@ class Simulator:
         self._turn = turn
         self._end_due()
 
-    def step(self, inputs: list[Received], upto: int) -> None:
-        """Go through the phases once, as a recorded scheduler did, whatever is left to do after them."""
-        if inputs:
-            self._decide(inputs, INPUTS)
-            self._end_due()
-        self._decide([], upto)
+    def step(self, inputs: list[Received], upto: int = INPUTS) -> None:
+        """Call the core once, as a recorded scheduler did, whatever is left to do after that."""
+        if inputs or upto != INPUTS:
+            self._decide(inputs, upto)
 
     def run(self, lines: Iterable[Batch] = (), until_ms: int | None = None) -> None:
         """Take the batches, and go on until nothing more can happen, or through the instant `until_ms`."""
@@ -164,18 +163,21 @@ class Simulator:
         return deadline is not None and deadline <= self.now_ms
 
     def _end_due(self) -> None:
+        while releases := self._due_releases():
+            self._decide(releases, INPUTS)
+
+    def _due_releases(self) -> list[Received]:
+        releases: list[Received] = []
         while self._moments and self._moments[0] <= (self.now_ms, self._turn):
-            releases = []
             for app, container, ending in self._endings.pop(heappop(self._moments)):
                 if self._next_ending.get(container) is ending:
                     del self._next_ending[container]
                     if container in self.state.containers:
                         release = Release(app=app, container=container, exit_code=ending.exit_code)
                         releases.append(Received(FILE, 0, 0, release))
-                        if ending.exit_code is not None and self._progress_ms < self.now_ms:
-                            self._progress_ms = self.now_ms
-            if releases:
-                self._decide(releases, INPUTS)
+                        if ending is not AT_ONCE:
+                            self._progress_ms = max(self._progress_ms, self.now_ms)
+        return releases
 
     def _decide(self, inputs: list[Received], upto: int, runtimes: dict[int, int] | None = None) -> Decision:
         decision = decide(self.state, inputs, self.now_ms, upto)
@@ -184,15 +186,17 @@ class Simulator:
             return decision
         if runtimes:
             self._note_runtimes(inputs, runtimes, decision)
-        for output in decision.outputs:
-            if type(output) is Allocated:
+        outputs: list[Any] = decision.outputs  # compiled, a union would be checked type by type for each output
+        for output in outputs:
+            kind = type(output)
+            if kind is Allocated:
                 if self._runtimes or self._script is not None:
                     self._plan_end(output.container)
-            elif type(output) is Stopping:
+            elif kind is Stopping:
                 self._plan_end(output.container)
-            elif type(output) is Finished:
+            elif kind is Finished:
                 self._runtimes.pop((output.app, output.request), None)
-            elif type(output) is Reserved:
+            elif kind is Reserved:
                 self._note_recurrence(inputs, output)
         if self._watch is not None:
             self._watch(self.now_ms, decision)

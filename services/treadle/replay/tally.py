@@ -7,6 +7,7 @@ from treadle.core.decide import Decision
 from treadle.core.state import State
 from treadle.replay.curves import Curves
 from treadle_schemas import facts
+from treadle_schemas.facts import Accepted, Ended, Placed
 from treadle_schemas.terms import Amounts, Spec
 
 SHORT_MS: Final = 10_000
@@ -89,11 +90,11 @@ class Tally:
     def add(self, now_ms: int, entry: Iterable[Any]) -> None:
         for fact in entry:
             kind = type(fact)
-            if kind is facts.Placed:
+            if kind is Placed:
                 self._place(fact, now_ms)
-            elif kind is facts.Accepted:
+            elif kind is Accepted:
                 self._accept(fact.app, fact.id, fact.spec, fact.count, now_ms)
-            elif kind is facts.Ended:
+            elif kind is Ended:
                 self._end(fact, now_ms)
             else:
                 self._other(fact, now_ms)
@@ -156,7 +157,7 @@ class Tally:
         shape.running += change
         shape.ends_less_starts_ms -= change * now_ms
 
-    def _place(self, fact: facts.Placed, now_ms: int) -> None:
+    def _place(self, fact: Any, now_ms: int) -> None:
         self._reach(now_ms)
         job = self.jobs[fact.app][fact.id]
         shape = job.shape
@@ -179,7 +180,7 @@ class Tally:
         self._set_waiting(job, job.waiting - count)
         self._run(shape, count, now_ms)
 
-    def _end(self, fact: facts.Ended, now_ms: int) -> None:
+    def _end(self, fact: Any, now_ms: int) -> None:
         self._reach(now_ms)
         job, index, start_ms = self._runs.pop(fact.container)
         reason: str = fact.reason

@@ -9,7 +9,7 @@ from treadle.bus import Bus
 from treadle.core.apply import fold
 from treadle.core.decide import POLICY_VERSION, decide
 from treadle.journal import Entry, received
-from treadle.journal.view import _plain as plain
+from treadle.journal.view import plain
 from treadle.replay.window import Window
 from treadle_schemas.outputs import Output
 

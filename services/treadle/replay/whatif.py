@@ -5,20 +5,21 @@ scheduler's pace: where that one was busy or down, this one waits too. So with n
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from treadle.bus import Bus
-from treadle.core.decide import INPUTS, Decision
+from treadle.core.decide import Decision
 from treadle.core.state import State
 from treadle.errors import TreadleError
 from treadle.files import File, name_of
 from treadle.journal import Entry, Follower, received
-from treadle.replay.durations import Key, key_of
+from treadle.replay.durations import Key, key_of, turn_of
 from treadle.replay.eventfile import Batch, read_batches
 from treadle.replay.recording import Recording
-from treadle.replay.simulator import Simulator
+from treadle.replay.simulator import LAST_TURN, Simulator
 from treadle.replay.tally import Tally
 from treadle_schemas import facts
 from treadle_schemas.config import Config
@@ -89,34 +90,42 @@ class Rerun:
             watch(self.tally, decision)
 
         self.simulator = Simulator(observe, state, recording.durations)
-        self.simulator.jump(self.start_ms, recording.before)
+        self.simulator.jump(self.start_ms, 0)
         if self.config is not None:
             self.simulator.configure(self.config)
         gone = [name for name, node in state.nodes.by_name.items() if node.live and name in recording.matching_nodes]
         if gone:
-            self.simulator.step([Received(VERDICTS, 0, 0, NodeLost(node=name)) for name in gone], INPUTS)
+            self.simulator.step([Received(VERDICTS, 0, 0, NodeLost(node=name)) for name in gone])
 
     def follow(self, entry: Entry) -> None:
         """Go to the entry's time, and take its inputs."""
-        self._add_nodes(entry.time_ms, entry.sequence)
-        self.simulator.advance(self.recording.late_since_ms.get(entry.sequence, entry.time_ms), entry.sequence)
-        self.simulator.jump(entry.time_ms, entry.sequence)
-        inputs = []
-        for position, recorded in enumerate(received(entry)):
-            effects = entry.facts[entry.marks[position] : entry.marks[position + 1]]
-            if (message := self._translate(recorded.message, effects)) is not None:
-                inputs.append(replace(recorded, message=message))
-        self.simulator.step(inputs, entry.upto)
+        simulator, first_turn = self.simulator, turn_of(entry.sequence, 0)
+        self._add_nodes(entry.time_ms, first_turn)
+        simulator.advance(self.recording.late_since_ms.get(entry.sequence, entry.time_ms), first_turn)
+        for recorded, (start, end) in zip(received(entry), pairwise(entry.marks), strict=True):
+            if isinstance(recorded.message, Release) and (
+                start == end or type(entry.facts[start]) is not facts.Rejected
+            ):
+                continue
+            simulator.jump(entry.time_ms, turn_of(entry.sequence, start))
+            if (message := self._translate(recorded.message, entry.facts[start:end])) is not None:
+                simulator.step([replace(recorded, message=message)])
+        simulator.jump(entry.time_ms, turn_of(entry.sequence, entry.marks[-1]))
+        simulator.step([], entry.upto)
 
     def finish(self) -> None:
         """Go on to the window's end. If it has none, go on until the re-run has done what the record did."""
         simulator, to_ms = self.simulator, self.recording.window.to_ms
-        self._add_nodes(to_ms or simulator.now_ms, self.recording.last)
+        self._add_nodes(to_ms or simulator.now_ms, LAST_TURN)
         if to_ms is not None:
-            simulator.run(until_ms=to_ms)
+            late_ms = self.recording.late_since_ms.get(self.recording.last + 1)
+            if late_ms is not None and late_ms <= to_ms:
+                simulator.advance(late_ms)
+            else:
+                simulator.run(until_ms=to_ms)
             return
         recorded = self.recording.tally
-        simulator.advance(simulator.now_ms)
+        simulator.jump(simulator.now_ms)
         simulator.settle()
         while simulator.has_endings() or self.tally.backlog > recorded.backlog:
             if not simulator.proceed():
@@ -126,7 +135,7 @@ class Rerun:
         while self.added and self.start_ms + self.added[-1].at_ms <= until_ms:
             batch = self.added.pop()
             self.simulator.advance(self.start_ms + batch.at_ms, turn)
-            self.simulator.step(batch.inputs, INPUTS)
+            self.simulator.step(batch.inputs)
 
     def _translate(self, message: Message, effects: list[facts.AnyFact]) -> Message | None:
         """A recorded input for this run, in which containers have other ids and end at other times."""
@@ -137,7 +146,7 @@ class Rerun:
         names_containers = isinstance(message, Release) or (isinstance(message, Cancel) and message.containers)
         if names_containers and effects and isinstance(refusal := effects[0], facts.Rejected):
             return Unreadable(message=refusal.message, code=refusal.code, field=refusal.field, app=refusal.app)
-        if isinstance(message, Release) or (isinstance(message, Configure) and self.config is not None):
+        if isinstance(message, Configure) and self.config is not None:
             return None
         if isinstance(message, Cancel) and message.containers:
             keys = self._keys(message.containers)

@@ -119,13 +119,14 @@ def _rows(path: File) -> Iterator[Row]:
         for column in _NODE_COLUMNS if "sn" in columns else _TASK_COLUMNS:
             if columns.count(column) != 1:
                 raise TreadleError(f'{place}:{above + 1}: the header needs one column "{column}"')
+        named = max(position for position, column in enumerate(columns, 1) if column)
         for raw in reader:
             cells = [cell.strip() for cell in raw]
             line = above + reader.line_num
-            if any(cells[len(columns) :]):
-                raise TreadleError(f"{place}:{line}: it has {len(cells)} cells, and the header has {len(columns)}")
+            if any(cells[len(columns) :]) or (any(cells) and len(cells) < named):
+                raise TreadleError(f"{place}:{line}: it has {len(cells)} cells, and the header has {named}")
             if any(cells):
-                yield Row(place, line, dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False)))
+                yield Row(place, line, dict(zip(columns, cells, strict=False)))
     except csv.Error as error:
         raise TreadleError(f"{place}:{above + reader.line_num}: not CSV: {error}") from None
 
