@@ -86,14 +86,15 @@ class Book:
         self._ghosts = {name for name in unfinished if self._containers[name].released}
 
     def ended(self, name: str, exit_code: int | None) -> None:
+        container = self._containers.get(name)
+        if name in self._ghosts:
+            self._drop(name)
+        elif container and not container.ended:
+            container.ended, container.exit_code = True, exit_code
+        # Otherwise its allocation is still to be read, and its receipt will answer the order to start it.
         self._running.discard(name)
         self._ghosts.discard(name)
         self._due.pop(name, None)
-        container = self._containers.get(name)
-        if container is None or container.released:
-            self._drop(name)
-        elif not container.ended:
-            container.ended, container.exit_code = True, exit_code
 
     # To the keeper, and to the scheduler
 

@@ -70,7 +70,7 @@ class Keeper:
         self._selector.register(source, selectors.EVENT_READ, handle)
 
     def _timeout(self) -> float | None:
-        if self._unsent:
+        if self._unsent or self._news or self._printed:
             return 0.01
         if self._ending:
             return max(0, self._press_at - time.monotonic())

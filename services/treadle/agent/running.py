@@ -17,21 +17,17 @@ from treadle.agent.link import Link
 from treadle.agent.protocol import Ended, Holding, News, Printed, Quit, Setup
 from treadle.agent.shipping import Shipping
 from treadle.agent.state import require_format
-from treadle.bus import Bus, BusDown, BusError, PositionExpired, Reader, Record, read_to
-from treadle.client import Client, Rejection
+from treadle.bus import Bus, BusDown, BusError, Partition, PositionExpired, Reader, Record, read_to
+from treadle.client import Client
 from treadle.client.records import known
-from treadle.errors import TreadleError, Unreachable
+from treadle.errors import Unreachable
 from treadle_schemas import topics
-from treadle_schemas.outputs import Allocated, Allocation, State
+from treadle_schemas.outputs import Allocated, Allocation
 from treadle_schemas.values import Quantity
 
 log = logging.getLogger(__name__)
 
 _ALLOCATIONS: Final[msgspec.json.Decoder[Allocation]] = msgspec.json.Decoder(Allocation)
-
-
-class _OutOfStep(Exception):
-    """The topic is not the one that the saved position was in."""
 
 
 class Running:
@@ -103,28 +99,37 @@ class Running:
 
     # The scheduler
 
+    async def check_cluster(self, bus: Bus) -> None:
+        """Call before the first heartbeat, which must not report another cluster's containers."""
+        while self._saved.position and self._saved.anchor:
+            try:
+                if await _differs(bus, (topics.ALLOCATIONS, self._saved.position[0]), *self._saved.anchor):
+                    await self._start_over()
+                return
+            except BusDown:
+                await asyncio.sleep(1)
+
     async def follow(self, bus: Bus) -> None:
         """Call after the first heartbeat, so that a new `boot` takes effect before any `sync`."""
         while True:
             try:
                 await self._follow(bus)
-            except (PositionExpired, _OutOfStep) as error:
-                log.warning("%s; asking the scheduler what this node holds", error)
+            except PositionExpired as expired:
+                log.warning("%s; asking the scheduler what this node holds", expired)
                 self._saved.position = None
+                if expired.position > expired.end:
+                    await self._start_over()
             except Unreachable:
                 await asyncio.sleep(1)
-            finally:
-                self.caught_up.clear()
 
     async def _follow(self, bus: Bus) -> None:
         partition = await bus.partition_of(topics.ALLOCATIONS, self._node)
         if self._saved.position is None or self._saved.position[0] != partition[1]:
             end = (await bus.ends(topics.ALLOCATIONS))[partition]
             await self._sync(bus)
-            self._saved.position, self._saved.last_read = (partition[1], end), 0
+            self._saved.position, self._saved.anchor = (partition[1], end), None
         reader = await bus.reader({partition: self._saved.position[1]})
         try:
-            self._take(reader, await reader.read(0))
             await self._catch_up(bus, reader)
             self._sweep_receipts()
             while True:
@@ -135,6 +140,7 @@ class Running:
                     self.caught_up.clear()
                     await self._catch_up(bus, reader)
         finally:
+            self.caught_up.clear()
             await reader.close()
 
     async def _catch_up(self, bus: Bus, reader: Reader) -> None:
@@ -146,27 +152,23 @@ class Running:
         new = False
         for output in known(_ALLOCATIONS, records, self._node):
             if output.node == self._node:
-                if output.seq <= self._saved.last_read:
-                    raise _OutOfStep("the allocations have started over")
-                self._saved.last_read = output.seq
                 self.book.take(output)
                 new |= isinstance(output, Allocated)
         [((_, partition), offset)] = reader.positions.items()
         self._saved.position = partition, offset
+        if records:
+            self._saved.anchor = records[-1].offset, records[-1].time
         return new
 
     async def _sync(self, bus: Bus) -> None:
         try:
             async with Client(bus, by=f"agent on {self._node}") as client:
                 state = await client.state(node=self._node)
-        except Rejection as rejection:
-            if rejection.code == "not_found":
-                raise BusDown("the scheduler has not heard of this node yet") from None
-            raise TreadleError(f"the scheduler does not take this node: {rejection}") from None
         except BusError as error:
             log.warning("cannot ask the scheduler (%s); what was placed here until now counts as lost", error)
+            self.book.release_all()
             self._saved.boot = os.urandom(8).hex()
-            state = State(0, 0, None, [], [], True)
+            return self._changed()
         if state.seq < (self._saved.seen or 0):
             await self._start_over()
         self.book.synced(state)
@@ -174,6 +176,8 @@ class Running:
 
     async def _start_over(self) -> None:
         """This is a new cluster under an old name. It will use the same container ids again."""
+        log.warning("the bus holds a new cluster; what runs for the old one is killed")
+        self._saved.position = self._saved.anchor = self._saved.seen = None
         self.book.release_all()
         self.caught_up.set()
         self._dispatch()
@@ -190,3 +194,18 @@ class Running:
             receipt = self._folder.read_receipt(container)
             if container not in self._saved.containers and receipt and receipt.pid is None:
                 self._folder.drop_receipt(container)
+
+
+async def _differs(bus: Bus, partition: Partition, offset: int, time: float) -> bool:
+    """Is there no record of that time at that offset? One that has expired proves nothing."""
+    ends = await bus.ends(partition[0])
+    if offset >= ends.get(partition, 0):
+        return True
+    reader = await bus.reader({partition: offset})
+    try:
+        with suppress(PositionExpired):
+            async for records in read_to(reader, {partition: offset + 1}):
+                return (records[0].offset, records[0].time) != (offset, time)
+        return False
+    finally:
+        await reader.close()

@@ -42,10 +42,10 @@ class Saved(Struct):
     boot: str
     position: tuple[int, int] | None = None
     """The partition of `allocations`, and the next offset to read."""
-    last_read: int = 0
-    """The `seq` of this node's last record before that position."""
+    anchor: tuple[int, float] | None = None
+    """The offset and time of the last record read. They tell this topic from a new one of the same name."""
     seen: int | None = None
-    """All up to this `seq` is handled. After a `sync` it is ahead of `last_read`."""
+    """All up to this `seq` is handled."""
     containers: dict[str, Container] = {}
     shipments: dict[str, Shipment] = {}
     script_labels: dict[str, str] = {}

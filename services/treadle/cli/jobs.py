@@ -13,10 +13,13 @@ from treadle.core.expr import parse
 from treadle.core.quantities import Invalid, container_amounts, duration_ms
 from treadle.errors import TreadleError
 from treadle.files import name_of, read_toml
-from treadle_schemas.decode import explain
+from treadle_schemas.decode import explain, suggest
 from treadle_schemas.inputs import Request
 
 Table = dict[str, Any]
+
+_SHORT = ("cpu", "memory", "gpu")
+_FIELDS = ["requests", *_SHORT, *Request.__struct_fields__]
 
 
 def from_flags(flags: Table) -> Request:
@@ -50,8 +53,10 @@ def _fresh(name: str) -> str:
 def _spelled_out(table: Table, place: str) -> Table:
     """Expand the short forms that a job file allows."""
     table = dict(table)
+    if unknown := table.keys() - _FIELDS:
+        raise TreadleError(f"{place}{min(unknown)}: unknown field; {suggest(min(unknown), _FIELDS)}")
     if isinstance(resources := table.get("resources", {}), dict):
-        short = {name: table.pop(name) for name in ("cpu", "memory", "gpu") if name in table}
+        short = {name: table.pop(name) for name in _SHORT if name in table}
         if twice := short.keys() & resources.keys():
             raise TreadleError(f"{place}{min(twice)}: it is also under `resources`; give it once")
         table["resources"] = resources | short

@@ -1,6 +1,7 @@
 """`treadle run`."""
 
 import asyncio
+import os
 import signal
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -47,10 +48,10 @@ def run(bus_url: str, cluster: str, command: tuple[str, ...], quiet: bool, as_js
       treadle run -n 4 --gang -- sh -c 'echo rank $TREADLE_INDEX of $TREADLE_PEERS'
     """
     request = jobs.from_flags(fields_of(flags, command))
-    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # A closed terminal cancels it too, except under nohup.
-        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
     async def main() -> int:
+        if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # A closed terminal cancels it too, except under nohup.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, os.kill, os.getpid(), signal.SIGTERM)
         async with connect(bus_url, cluster) as client:
             return await _Run(client, request, quiet, as_json).to_the_end()
 

@@ -10,6 +10,7 @@ from treadle.cli.tables import print_json
 from treadle.cli.terminal import printable
 from treadle.client import Answer, connect
 from treadle_schemas.inputs import Input
+from treadle_schemas.outputs import Applied
 
 note_option = click.option("--note", metavar="TEXT", help="Why, for the audit.")
 
@@ -31,4 +32,6 @@ def report(answer: Answer, as_json: bool, words: str | Callable[[Answer], str]) 
         print_json(answer)
     answer.checked()
     if not as_json:
+        if isinstance(answer.outcome, Applied) and answer.outcome.remark:
+            click.echo(f"treadle: {printable(answer.outcome.remark)}", err=True)
         click.echo(printable(words if isinstance(words, str) else words(answer), lines=True))

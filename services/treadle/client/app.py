@@ -46,15 +46,17 @@ class App:
 
     def events(self) -> AsyncGenerator[Output, None]:
         """The containers held now, and then every output about the app. It waits through outages."""
-        return self._following.events(None)
+        return self._following.events(self._following.subscribe(None))
 
     async def request(self, id: str, **fields: Unpack[RequestFields]) -> "RequestHandle":
         """Ask for containers. The same call after a restart starts nothing, and finds the same containers."""
+        known = id in self._following.finished
+        handle = RequestHandle(self._following, id, fields.get("count", 1))  # Before its first event can be read.
         answer = await self._client.send({**fields, "type": "request", "app": self.name, "id": id})
         for output in answer.outputs:
             if isinstance(output, Accepted):
                 self._following.reopen(output)
-        return RequestHandle(self._following, id, fields.get("count", 1))
+        return RequestHandle(self._following, id, handle.count) if known else handle
 
     async def release(self, *containers: Allocated | str, exit_code: int | None = 0) -> None:
         """Say that containers have ended, or confirm that they have stopped."""
@@ -107,13 +109,14 @@ class App:
 
 
 class RequestHandle:
-    """One request. Iterating gives its containers: those held now, then each new one, until it has finished."""
+    """One request. Iterating gives each of its containers as it is allocated, until it has finished."""
 
     def __init__(self, following: Following, id: str, count: int) -> None:
         self.id = id
         self.count = count
         """As it was when the request was made or found."""
         self._following = following
+        self._subscription = following.subscribe(id)
 
     async def __aiter__(self) -> AsyncGenerator[Allocated, None]:
         async with aclosing(self.events()) as events:
@@ -122,12 +125,12 @@ class RequestHandle:
                     yield event
 
     def events(self) -> AsyncGenerator[Output, None]:
-        """The containers held now, and then every output about the request. The last is `Finished`."""
-        return self._following.events(self.id)
+        """Every output about the request, up to `Finished`. A second iteration begins with the containers held then."""
+        return self._following.events(self._subscription)
 
     async def containers(self, count: int | None = None) -> list[Allocated]:
         """Wait until it holds `count` containers, by default all. Returns those that it holds: none, once finished."""
-        async with aclosing(self.events()) as events:
+        async with aclosing(self._from_now()) as events:
             async for _ in events:
                 if self._following.count(self.id) >= (count or self.count):
                     break
@@ -135,7 +138,10 @@ class RequestHandle:
 
     async def finished(self) -> Status:
         """Wait until nothing of the request runs or waits."""
-        return [event.status async for event in self.events() if isinstance(event, Finished)][-1]
+        return [event.status async for event in self._from_now() if isinstance(event, Finished)][-1]
+
+    def _from_now(self) -> AsyncGenerator[Output, None]:
+        return self._following.events(self._following.subscribe(self.id))
 
 
 def _id(container: Allocated | str) -> str:

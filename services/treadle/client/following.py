@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
+from typing import Final
+from weakref import WeakSet
 
 from treadle.bus import Bus, BusDown, Reader, Record, read_to
 from treadle.client.records import OUTPUTS, known
@@ -20,6 +22,17 @@ from treadle_schemas.outputs import (
     Stopping,
 )
 
+UNREAD_EVENTS: Final = 100_000
+
+
+class Subscription:
+    """Events for one iteration. One that never begins is dropped with its owner, or past `UNREAD_EVENTS`."""
+
+    def __init__(self, request: str | None, events: Iterable[Output]) -> None:
+        self.request = request
+        self.queue = deque(events)
+        self.spent = False
+
 
 class Following:
     """It reads only while somebody waits for an event, so what nobody has asked for yet stays on the bus."""
@@ -32,7 +45,7 @@ class Following:
         self._stopping = {stop.container: stop for stop in state.stopping}
         self._finishing: dict[str, Finished] = {}
         self._accepted: dict[str, int] = {}
-        self._queues: dict[str | None, list[deque[Output]]] = {}
+        self._subscriptions: dict[str | None, WeakSet[Subscription]] = {}
         self._reading = asyncio.Lock()
         self._unfolded: list[Output] = []
         for container in state.containers:
@@ -50,28 +63,38 @@ class Following:
         if (earlier := self.finished.get(accepted.request)) and earlier.seq < accepted.seq:
             del self.finished[accepted.request]
 
-    async def events(self, request: str | None) -> AsyncGenerator[Output, None]:
-        """What is held now, then all that follows: for the app without end, or for one request until it finishes."""
+    def subscribe(self, request: str | None) -> Subscription:
+        """What is held now, and then all that is read: about one request, or about the whole app."""
         held = list(self.containers.values()) if request is None else self.held(request)
-        queue: deque[Output] = deque(held)
-        queue.extend(self._stopping[c.container] for c in held if c.container in self._stopping)
+        subscription = Subscription(request, held)
+        subscription.queue.extend(self._stopping[c.container] for c in held if c.container in self._stopping)
         if request in self.finished:
-            queue.append(self.finished[request])
-        queues = self._queues.setdefault(request, [])
-        queues.append(queue)
+            subscription.queue.append(self.finished[request])
+        else:
+            self._subscriptions.setdefault(request, WeakSet()).add(subscription)
+        return subscription
+
+    async def events(self, subscription: Subscription) -> AsyncGenerator[Output, None]:
+        """An app's never end. A request's end with its `finished`."""
+        if subscription.spent:
+            subscription = self.subscribe(subscription.request)
+        subscription.spent = True
         try:
             while True:
-                while not queue:
+                while not subscription.queue:
                     async with self._reading:
-                        if not queue:
+                        if not subscription.queue:
                             await self._read()
-                yield (event := queue.popleft())
-                if request is not None and isinstance(event, Finished):
+                yield (event := subscription.queue.popleft())
+                if subscription.request is not None and isinstance(event, Finished):
                     return
         finally:
-            queues[:] = [other for other in queues if other is not queue]
-            if not queues:
-                del self._queues[request]
+            self._end(subscription)
+
+    def _end(self, subscription: Subscription) -> None:
+        subscription.spent = True
+        subscription.queue.clear()
+        self._subscriptions.get(subscription.request, WeakSet()).discard(subscription)
 
     async def _read(self) -> None:
         if not self._unfolded:
@@ -124,8 +147,11 @@ class Following:
             self._accepted.pop(request, None)
             self.finished[request] = self._finishing.pop(request)
             self._announce(self.finished[request])
+            self._subscriptions.pop(request, None)
 
     def _announce(self, output: Output) -> None:
         for key in {None, getattr(output, "request", None)}:
-            for queue in self._queues.get(key, ()):
-                queue.append(output)
+            for subscription in list(self._subscriptions.get(key) or ()):
+                subscription.queue.append(output)
+                if len(subscription.queue) > UNREAD_EVENTS and not subscription.spent:
+                    self._end(subscription)

@@ -1,0 +1,3 @@
+from tests.agent.lab import lab, tidy
+
+__all__ = ["lab", "tidy"]
