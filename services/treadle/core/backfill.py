@@ -35,15 +35,16 @@ def hold_for(run: Run, search: Search, request: Request, nodes: int, wanted_by_o
     held: dict[Node, int] = {}
     start_ms = NEVER
     if allowed >= request.needed():
-        if old is not None and _still_open_ended(old, nodes, wanted):
-            if run.now_ms - old.since_ms < SPREAD_AFTER_MS or wanted_by_others in old.nodes:
-                return
-            held = _spread(old, wanted, wanted_by_others)
-        else:
+        kept = old if old is not None and _still_open_ended(old, nodes, wanted) else None
+        if kept is None or (state.timers.endings.items and nodes.bit_count() <= SMALL_CLUSTER):
             likely = sample(state, request, nodes, wanted_by_others)
             held, start_ms = soonest(state, search, request, likely, wanted)
             if not held and len(likely) < nodes.bit_count():
                 held, start_ms = soonest(state, search, request, state.nodes.each(nodes), wanted)
+        if kept is not None and start_ms == NEVER:
+            if run.now_ms - kept.since_ms < SPREAD_AFTER_MS or wanted_by_others in kept.nodes:
+                return
+            held = _spread(kept, wanted, wanted_by_others)
     if (held, start_ms) != (({}, NEVER) if old is None else (old.nodes, old.start_ms)):
         names = {node.name: count for node, count in held.items()}
         run.emit(facts.Held(request.app.name, request.id, names, None if start_ms == NEVER else start_ms))

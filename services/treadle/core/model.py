@@ -117,6 +117,10 @@ class Kind:
         self.anywhere = False
         """Caches, good while `epoch` is the nodes' epoch."""
 
+    def bounded(self) -> bool:
+        """Whether other containers can stand in its way by anything but the room that they take."""
+        return self.social or self.queue.limited or self.max_running != NEVER
+
     def runtime_ms(self) -> int:
         """How long a container may run, under its queue's ceiling too."""
         return min(self.max_runtime_ms, self.queue.rules.max_runtime_ms)

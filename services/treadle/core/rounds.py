@@ -16,13 +16,13 @@ from treadle.core.preempt import Preemption, drop_if_spent, may_preempt
 from treadle.core.queues import headroom, quota
 from treadle.core.ranked import Offer, Ranked
 from treadle.core.run import Run
-from treadle.core.tell import tell
+from treadle.core.tell import overtaken, tell
 from treadle.core.turns import AFTER_ALL, Turn, Turns, earlier, lead_of
 from treadle.core.vectors import NEVER
 from treadle.core.waits import lane_key
 from treadle_schemas import facts
 
-HOLDS: Final = 32
+HOLDS: Final = 16
 """So many queues hold room at a time: the first in the fair-share order."""
 REFUSALS: Final = 8
 """So many lanes in a round are tried, and told, where the room is free but promised."""
@@ -50,17 +50,18 @@ def place(run: Run) -> bool:
     again = bool(roused or waits.freed or waits.any_ready())
     state.queues.refresh()
     tried: list[Request] = []
-    allocated = state.allocated
     while again and run.budget > 0:
         stirs, before = waits.stirs, state.allocated
         current = _Round(run, tried, roused)
         current.go()
+        if state.allocated != before:
+            tried.extend(overtaken(run, tried))
         # What others were given may have put them over their guarantees, and so within reach of preemption.
         again = run.budget <= 0 or waits.stirs != stirs or (current.searched and state.allocated != before)
         run.budget -= 1
     if not again and waits.freed:
         run.emit(facts.Settled())
-    tell(run, tried, state.allocated != allocated)
+    tell(run, tried)
     return again
 
 
@@ -295,7 +296,7 @@ class _Round:
         kind, told = request.kind, request.reason
         turn.rank = max(turn.rank, request.rank + 1)
         self.refusals += int(self.search.met_promise)
-        if lane is not None and lane.short_of_room and not (kind.queue.limited or kind.social or kind.spec.max_running):
+        if lane is not None and lane.short_of_room and not kind.bounded():
             on = lane.on  # nothing but room can be in its way
             if request.lane is lane and told is not None and not (self.search.met_promise and told.code == "capacity"):
                 return

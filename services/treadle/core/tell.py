@@ -4,7 +4,6 @@ from typing import Final
 
 from treadle.core import explain
 from treadle.core.model import Lane, Reason, Request
-from treadle.core.queues import quota
 from treadle.core.run import Run
 from treadle_schemas import facts
 
@@ -25,17 +24,13 @@ def _room(told: Reason, found: Reason) -> bool:
     return told.code != "too_big" and found.code != "too_big"
 
 
-def tell(run: Run, tried: list[Request], placed: bool) -> None:
-    """`tried` are the requests that failed in this call. If any were `placed`, other reasons may have changed too."""
+def tell(run: Run, tried: list[Request]) -> None:
+    """`tried` are the requests whose reason may have changed in this call."""
     state = run.state
     lanes: dict[Lane, list[Request]] = {}
     for request in tried:
         if request.lane is not None:
             lanes.setdefault(request.lane, []).append(request)
-    if placed and len(state.waits.lanes) <= FEW_LANES:
-        stale = [(lane.head.number, lane) for lane in state.waits.lanes.values() if _overtaken(run, lane)]
-        for _, lane in sorted(stale):
-            lanes.setdefault(lane, [])
     for lane, requests in lanes.items():
         found = explain.cause(state, lane.head)
         changed = {request: None for request in requests if not _same(request.reason, found)}
@@ -49,11 +44,24 @@ def tell(run: Run, tried: list[Request], placed: bool) -> None:
             run.emit(facts.Waiting([(each.app.name, each.id) for each in changed], found.code, message, found.field))
 
 
-def _overtaken(run: Run, lane: Lane) -> bool:
-    head = lane.head
-    told = head.reason
-    if lane.awake or told is None or (told.code != "promised" and told.code != "capacity"):
-        return False
-    if (head.kind.queue.limited or head.kind.spec.max_running) and quota(head).count < head.needed():
-        return True
-    return head.kind.social or (told.code == "promised" and not explain.finds_free_room(run.state, head))
+def overtaken(run: Run, tried: list[Request]) -> list[Request]:
+    """The parked requests for which what has just been placed may have used up the quota, the company or the room.
+
+    In a long backlog only those that were `tried` are looked at, and the others at their next try.
+    """
+    state = run.state
+    lanes = list(state.waits.lanes.values()) if len(state.waits.lanes) <= FEW_LANES else [each.lane for each in tried]
+    heads = {lane.head.number: lane.head for lane in lanes if lane is not None and not lane.awake}
+    found = []
+    for number in sorted(heads):
+        head = heads[number]
+        if head.kind.bounded():
+            diagnosis = explain.diagnose(state, head)
+            if diagnosis.reason.code not in ("capacity", "locality"):
+                if head.lane is not None and head.lane.on != diagnosis.on:
+                    run.emit(facts.Parked(head.app.name, head.id, diagnosis.on))
+                found.append(head)
+                continue
+        if head.reason is not None and head.reason.code == "promised" and not explain.finds_free_room(state, head):
+            found.append(head)
+    return found

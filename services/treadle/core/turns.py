@@ -3,7 +3,6 @@
 It is a cache, a heap of children for each parent. Only the queues that have changed are put in place again.
 """
 
-from heapq import heapify, heappop, heappush
 from typing import Final
 
 from treadle.core.model import Lane, Queue, Request
@@ -34,8 +33,9 @@ class Turn:
         self.parent = parent
         self.lead: Request | None = None
         """Its next request, or its first child's. None while it is not in the order."""
-        self.serial = 0
-        """That of its one entry that is not stale."""
+        self.standing = 0.0
+        self.number = 0
+        self.position = 0
         self.children = _Heap()
         self.rank = BEFORE_ALL
         """The lanes before it have been refused."""
@@ -46,6 +46,9 @@ class Turn:
         self.vain_searches = 0
         self.noted = False
 
+    def precedes(self, other: "Turn") -> bool:
+        return self.standing < other.standing or (self.standing == other.standing and self.number < other.number)
+
     def reset(self) -> None:
         self.rank = self.room_rank = self.quota_rank = BEFORE_ALL
         self.pinned = None
@@ -53,38 +56,43 @@ class Turn:
         self.noted = False
 
 
-class _Entry:
-    __slots__ = ("number", "serial", "standing", "turn")
-
-    def __init__(self, standing: float, number: int, turn: Turn) -> None:
-        self.standing = standing
-        self.number = number
-        self.turn = turn
-        self.serial = turn.serial
-
-    def __lt__(self, other: "_Entry") -> bool:
-        return self.standing < other.standing or (self.standing == other.standing and self.number < other.number)
-
-
 class _Heap:
+    """Unlike `heapq`, it can move a turn whose standing has changed."""
+
     def __init__(self) -> None:
-        self.entries: list[_Entry] = []
-        self.size = 0
+        self.turns: list[Turn] = []
 
     def put(self, turn: Turn, lead: Request | None, total: Vector) -> None:
-        self.size += int(lead is not None) - int(turn.lead is not None)
-        turn.lead = lead
-        turn.serial += 1
-        entries = self.entries
-        if len(entries) > 2 * self.size + 16:
-            entries = self.entries = [entry for entry in entries if entry.serial == entry.turn.serial]
-            heapify(entries)
-        while entries and entries[0].serial != entries[0].turn.serial:
-            heappop(entries)
+        turns = self.turns
+        position = turn.position if turn.lead is not None else len(turns)
         if lead is not None:
+            if turn.lead is None:
+                turns.append(turn)
+            turn.standing = standing(turn.queue, lead.kind.shape, total)
             # Between equals, one that holds room goes first; else a queue that has just emptied could take it for ever.
-            number = lead.number if lead.hold is None else lead.number - NEVER
-            heappush(entries, _Entry(standing(turn.queue, lead.kind.shape, total), number, turn))
+            turn.number = lead.number if lead.hold is None else lead.number - NEVER
+            self._settle(turn, position)
+        elif turn.lead is not None:
+            last = turns.pop()
+            if last is not turn:
+                self._settle(last, position)
+        turn.lead = lead
+
+    def _settle(self, turn: Turn, position: int) -> None:
+        turns = self.turns
+        turns[position] = turn
+        while True:
+            other = (position - 1) >> 1
+            if not position or not turn.precedes(turns[other]):
+                other = 2 * position + 1
+                if other + 1 < len(turns) and turns[other + 1].precedes(turns[other]):
+                    other += 1
+                if other >= len(turns) or not turns[other].precedes(turn):
+                    break
+            displaced = turns[other]
+            turns[position], turns[other] = displaced, turn
+            displaced.position, position = position, other
+        turn.position = position
 
 
 class Turns:
@@ -105,11 +113,11 @@ class Turns:
         return turn
 
     def first(self) -> Turn | None:
-        if not self._top.entries:
+        if not self._top.turns:
             return None
-        turn = self._top.entries[0].turn
-        while turn.children.entries:
-            turn = turn.children.entries[0].turn
+        turn = self._top.turns[0]
+        while turn.children.turns:
+            turn = turn.children.turns[0]
         return turn
 
     def put(self, leaf: Turn, lead: Request | None) -> None:
@@ -120,6 +128,6 @@ class Turns:
         turn, parent = leaf, leaf.parent
         while parent is not None:
             parent.children.put(turn, lead, self.total)
-            lead = parent.children.entries[0].turn.lead if parent.children.entries else None
+            lead = parent.children.turns[0].lead if parent.children.turns else None
             turn, parent = parent, parent.parent
         self._top.put(turn, lead, self.total)

@@ -1,6 +1,6 @@
 """Which containers to stop so that a request fits: the fewest and cheapest, drivers last, a gang as a whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 from typing import Final
 
@@ -46,6 +46,7 @@ class Cull:
         self.cost: Cost = (0, 0.0, -NEVER, 0.0)
         self.looked_at = 0
         self._prey = set(prey)
+        self._units: list[list[Container]] = []
         self._relief: dict[Queue, Vector] = {}
         self._bids: list[tuple[Cost, int, _Bid]] = []
         self._latest: dict[Node, _Bid | None] = {}
@@ -65,12 +66,29 @@ class Cull:
                 if node not in self._latest:
                     self._ask(node, wanted)
             if not self._bids:
-                return
+                break
             bid = heappop(self._bids)[2]
             if self._latest[bid.node] is bid:
                 for node in self._accept(bid, wanted):
                     if self.tally.size < wanted and nodes >> node.slot & 1:
                         self._ask(node, wanted)
+
+        if self.tally.size > 1:
+            self._reprieve(self._units, self._suffices)
+
+    def _suffices(self, unit: list[Container]) -> bool:
+        nodes = {member.node for member in unit if member.node in self.tally.nodes}
+        return all(self._future(node, 1).slots(self.request.kind.shape, 1) for node in nodes)
+
+    def _reprieve(self, units: list[list[Container]], suffices: Callable[[list[Container]], bool]) -> None:
+        """Spares the units that later ones have made needless. Among victims of one size there are none."""
+        if len({(unit[0].request.kind.shape.key, len(unit)) for unit in units}) > 1 or self.request.kind.shape.gpu:
+            for unit in list(units):
+                self._doom(unit, -1)
+                if suffices(unit):
+                    units.remove(unit)
+                else:
+                    self._doom(unit, 1)
 
     def make_quota(self) -> int:
         """Dooms more containers where a queue's `max` is in the way. Returns how many containers may then start."""
@@ -136,6 +154,9 @@ class Cull:
             return UNTOUCHABLE
         if kind.draws and any(self.state.timeline.protects(member, self.state.now_ms) for member in unit):
             return UNTOUCHABLE
+        near, victim = self.request.kind.spec.near, unit[0].request
+        if near is not None and near.app == victim.app.name and near.id in (None, victim.id):
+            return UNTOUCHABLE  # the request needs its company
         penalty = DRIVER if kind.spec.role == "driver" else 0
         for queue in kind.queue.chain:
             if queue in self.request.kind.queue.chain:
@@ -163,8 +184,8 @@ class Cull:
         if bid is not None:
             heappush(self._bids, (bid.cost, self.looked_at, bid))
 
-    def _future(self, node: Node) -> Room:
-        """The node's room once the stopping and the doomed are gone, less what is already spoken for."""
+    def _future(self, node: Node, but: int = 0) -> Room:
+        """The node's room once the stopping and the doomed are gone, less all that is spoken for `but` so many."""
         room = node.free.copy()
         gone = {each for each in node.containers.values() if each.stop_reason is not None or each in self.doomed}
         for container in gone:
@@ -172,7 +193,7 @@ class Cull:
         for hold in node.holds:
             if hold.firm and hold.request is not self.request:
                 room.set_aside(hold.request.kind.shape, hold.nodes[node], node.free)
-        room.set_aside(self.request.kind.shape, self.tally.nodes.get(node, 0), node.free)
+        room.set_aside(self.request.kind.shape, self.tally.nodes.get(node, 0) - but, node.free)
         if node.claimed:
             now_ms = self.state.now_ms
             return self.state.timeline.spare(node, room, self.request, self.request.kind.end_ms(now_ms), now_ms, gone)
@@ -184,7 +205,7 @@ class Cull:
         penalty = 0
         room = self._future(node)
         while not room.slots(shape, 1):
-            unit = self._most_useful(node, room, worst)
+            unit = self._most_useful(node, room, most, worst)
             if not unit:
                 break
             penalty = max(penalty, self._penalty(unit))
@@ -192,15 +213,9 @@ class Cull:
             units.append(unit)
             room = self._future(node)
         slots = room.slots(shape, most)
-        # A later victim may have made an earlier one needless.
-        for unit in units[:-1] if slots and len({unit[0].request.kind.shape.key for unit in units}) > 1 else []:
-            self._doom(unit, -1)
-            without = self._future(node).slots(shape, most)
-            if without:
-                slots = without
-                units.remove(unit)
-            else:
-                self._doom(unit, 1)
+        if slots and len(units) > 1:
+            self._reprieve(units, lambda _: self._future(node).slots(shape, 1) > 0)
+            slots = self._future(node).slots(shape, most)
         for unit in units:
             self._doom(unit, -1)
         if not slots:
@@ -209,11 +224,11 @@ class Cull:
         priority = max([victim.request.kind.priority for victim in victims], default=-NEVER)
         return _Bid(node, units, slots, (penalty, len(victims) / slots, priority, self._lost_work(victims)))
 
-    def _most_useful(self, node: Node, room: Room, worst: int) -> list[Container]:
+    def _most_useful(self, node: Node, room: Room, most: int, worst: int) -> list[Container]:
         shape = self.request.kind.shape
         lacking = room.lacks(shape)
         best: list[Container] = []
-        best_score = (0.0, 0, 0.0)
+        best_score = (0.0, 0.0, 0, 0.0)
         seen: set[Kind | Request] = set()
         for container in reversed(node.containers.values()):
             kind = container.request.kind
@@ -230,7 +245,12 @@ class Cull:
                 if member.node is node:
                     after.take(kind.shape, member.gpus, -1)
             gain = lacking - after.lacks(shape)
-            score = (-round(gain / len(unit), 9), kind.priority, self._lost_work(unit))
+            score = (
+                -round(gain / len(unit), 9),
+                -after.slots(shape, most) / len(unit),
+                kind.priority,
+                self._lost_work(unit),
+            )
             if gain > 0 and (not best or score < best_score):
                 best, best_score = unit, score
         return best
@@ -256,6 +276,7 @@ class Cull:
                 self._doom(unit, -1)
             return [bid.node]
         self.tally.add(bid.node, count)
+        self._units.extend(taken)
         penalty, _, priority, lost = self.cost
         self.cost = (max(penalty, bid.cost[0]), float(len(self.doomed)), max(priority, bid.cost[2]), lost + bid.cost[3])
         return list(dict.fromkeys([bid.node, *[member.node for unit in taken for member in unit]]))

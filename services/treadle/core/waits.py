@@ -238,10 +238,11 @@ class Waits:
         if old is not None:
             request.hold = None
             self._count(old, -1)
-            unchanged = hold is not None and hold.start_ms <= old.start_ms and hold.firm == old.firm
+            # The later a hold starts, the more fits before it; but nothing fits before a start that is not known.
+            stricter = hold is not None and hold.firm == old.firm and hold.start_ms % NEVER <= old.start_ms % NEVER
             for node, count in old.nodes.items():
                 node.holds.remove(old)
-                if not (hold is not None and unchanged and hold.nodes.get(node, 0) >= count):
+                if not (hold is not None and stricter and hold.nodes.get(node, 0) >= count):
                     self.free(node)
             self.stirs += int(old.firm)
             if kind.queue.hold is old:
