@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import random
+import threading
 import time
 
 import pytest
@@ -202,3 +203,23 @@ async def test_a_wrong_address_or_name_says_what_is_expected(url, name, message)
         async with open_bus(url, name):
             pass
     assert "hunter2" not in str(refused.value)
+
+
+async def test_a_command_that_is_cancelled_at_any_moment_leaves_nothing_behind(bus, caplog):
+    async def command():
+        async with open_bus(bus.url, bus.cluster) as own:
+            reader = await own.reader(await own.ends("labels"))
+            await own.send("labels", plain(b"a"))
+            await (await own.fence()).commit({"journal": plain(b"a")})
+            await reader.read(1)
+
+    tasks, threads = asyncio.all_tasks(), set(threading.enumerate())
+    for step in range(50):
+        task = asyncio.create_task(command())
+        await asyncio.sleep(step * 0.0005)
+        task.cancel()
+        await asyncio.wait([task])
+    await eventually(lambda: asyncio.all_tasks() == tasks, timeout=10)
+    await eventually(lambda: not any("_connection_worker" in t.name for t in set(threading.enumerate()) - threads), 10)
+    gc.collect()
+    assert caplog.text == ""

@@ -36,7 +36,12 @@ async def open_bus(url: str | None, cluster: str = DEFAULT_CLUSTER, *, patient: 
         await (_open_patiently(bus) if patient else bus.open())
         yield bus
     finally:
-        await bus.close()
+        # A signal may come just now, and an aiosqlite connection that stays open keeps the process from exiting.
+        closing = asyncio.create_task(bus.close())
+        try:
+            await asyncio.shield(closing)
+        finally:
+            await closing
 
 
 def _choose(url: str, cluster: str) -> "EmbeddedBus | KafkaBus":

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -13,6 +14,9 @@ from treadle.bus.connect import DEFAULT_CLUSTER, default_url
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Result = TypeVar("Result")
+
+_ECHO_SECONDS = 0.5
+"""One Ctrl-C may arrive twice: through the process group, and through a parent that passes it on."""
 
 
 def bus_options(command: Command) -> Command:
@@ -54,14 +58,17 @@ def _run(main: Coroutine[Any, Any, Result], exit_code: Callable[[int], int]) -> 
     received: list[int] = []
 
     async def until_signalled() -> Result:
-        task = asyncio.ensure_future(main)
+        task, first_at = asyncio.ensure_future(main), 0.0
 
         def stop(number: int) -> None:
-            if received:  # The second signal does not wait for the clean-up.
+            nonlocal first_at
+            if not received:
+                received.append(number)
+                first_at = time.monotonic()
+                task.cancel()
+            elif time.monotonic() - first_at > _ECHO_SECONDS:  # A second signal does not wait for the clean-up.
                 signal.signal(number, signal.SIG_DFL)
                 signal.raise_signal(number)
-            received.append(number)
-            task.cancel()
 
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop, number)

@@ -44,9 +44,10 @@ def publish(file: str, speed: float | None, bus_url: str, cluster: str) -> None:
                 from treadle.replay.publishing import publish
 
                 return await publish(bus, file, refuse)
+            from treadle.replay.eventfile import read_batches
             from treadle.replay.play import play
 
-            return await play(bus, file, speed, refuse)
+            return await play(bus, read_batches(file), speed, refuse)
 
     sent = run(send())
     summary = f"sent {sent:,} {'line' if sent == 1 else 'lines'}"

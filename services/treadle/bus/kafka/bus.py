@@ -116,15 +116,18 @@ class KafkaBus:
             await asyncio.sleep(0.5)
 
     def _consumer(self, topic: str, partitions: int) -> AIOKafkaConsumer:
-        return AIOKafkaConsumer(
-            **self._topics.connection(),
+        consumer = AIOKafkaConsumer(
+            **self._settings.login(),
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed" if reads_committed(topic) else "read_uncommitted",
             # A fetch for quiet partitions holds the connection, and with it the next fetch for a busy one.
             fetch_max_wait_ms=500 if partitions == 1 else 100,
             request_timeout_ms=10_000,
+            retry_backoff_ms=250,
         )
+        self._topics.introduce(consumer._client, [topic])
+        return consumer
 
     async def _check_positions(self, topic: str, positions: Positions) -> None:
         starts, ends = await self.starts(topic), await self.ends(topic)

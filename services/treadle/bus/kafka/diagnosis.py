@@ -5,6 +5,7 @@ import os
 import socket
 import ssl
 from collections.abc import Iterator
+from typing import Any
 
 from aiokafka import errors
 from aiokafka.conn import collect_hosts, create_conn
@@ -36,13 +37,13 @@ def explain(error: BaseException, settings: Settings, doing: str) -> BusDown | B
     return BusDown(f"{where}: could not {doing} ({reason})")
 
 
-async def first_to_answer(settings: Settings) -> str:
-    """A server that lets us in. aiokafka would try them in turn, and say "Unable to bootstrap" whatever the cause."""
+async def first_answer(settings: Settings) -> Any:
+    """The brokers, from any server. aiokafka would try them in turn, and say "Unable to bootstrap" for any cause."""
     attempts = [asyncio.create_task(_try(server, settings)) for server in settings.servers]
     failures: list[BusDown | BusError] = []
     try:
         for attempt in asyncio.as_completed(attempts):
-            if isinstance(result := await attempt, str):
+            if not isinstance(result := await attempt, BusDown | BusError):
                 return result
             failures.append(result)
     finally:
@@ -51,18 +52,17 @@ async def first_to_answer(settings: Settings) -> str:
     raise next((failure for failure in failures if isinstance(failure, BusError)), failures[0])
 
 
-async def _try(server: str, settings: Settings) -> str | BusDown | BusError:
+async def _try(server: str, settings: Settings) -> Any:
     [(host, port, _)] = collect_hosts([server])
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             connection = await create_conn(host, port, **settings.login())
             try:
-                await connection.send(MetadataRequest([]))
+                return await connection.send(MetadataRequest([]))
             finally:
                 connection.close()
     except (OSError, ValueError, errors.KafkaError) as error:
         return _why_not(error, settings)
-    return server
 
 
 def _why_not(error: Exception, settings: Settings) -> BusDown | BusError:

@@ -46,14 +46,15 @@ class Producer:
         self._failure: BaseException | None = None
         self.closed = False
         self.kafka = AIOKafkaProducer(
-            **topics.connection(),
+            **settings.login(),
             enable_idempotence=True,
             transactional_id=transactional_id,
             compression_type="zstd",
             max_batch_size=900_000,
-            request_timeout_ms=20_000,
+            request_timeout_ms=12_000,
             retry_backoff_ms=10 if transactional_id else 100,
         )
+        topics.introduce(self.kafka.client)
         # aiokafka would put the failure into futures that nobody awaits, and asyncio would log each with a traceback.
         self.kafka._sender._fail_all = self._sender_ended
 

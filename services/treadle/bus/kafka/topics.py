@@ -5,17 +5,18 @@ These questions have a connection of their own. On a consumer's they would queue
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Final, TypeVar
 
 from aiokafka import AIOKafkaClient, errors
+from aiokafka.client import ConnectionGroup
 from aiokafka.protocol.admin import CreateTopicsRequest, DeleteRecordsRequest, DescribeConfigsRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from treadle.bus.interface import BusError, Partition, Positions
-from treadle.bus.kafka.diagnosis import explain, first_to_answer
+from treadle.bus.kafka.diagnosis import explain, first_answer
 from treadle.bus.kafka.settings import Settings
 from treadle.bus.rules import DEADLINE_SECONDS, KEPT_FOR_EVER, RETENTION_SECONDS
 from treadle_schemas.topics import ALL, HEARTBEATS, PARTITIONED, SINGLE
@@ -26,6 +27,7 @@ LATEST: Final = -1
 EARLIEST: Final = -2
 _TOPIC_RESOURCE: Final = 2
 _REQUEST_MS: Final = 10_000
+_ANSWER_SECONDS: Final = 3
 _NEVER_DELETE: Final = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 
@@ -41,7 +43,7 @@ class Topics:
         self._client: Any = None
         self._leaders: dict[str, list[int]] = {}
         self._refused: dict[str, str] = {}
-        self._brokers = 0
+        self._metadata: Any = None
         self._stale = True
 
     def name(self, topic: str) -> str:
@@ -52,21 +54,29 @@ class Topics:
 
     async def open(self) -> None:
         await self.close()
-        server = await first_to_answer(self._settings)
-        self._client = AIOKafkaClient(
-            bootstrap_servers=server, request_timeout_ms=_REQUEST_MS, **self._settings.login()
-        )
-        await self._retrying("connect", self._client.bootstrap, refresh=False)
+        self._metadata = await first_answer(self._settings)
+        self._client = AIOKafkaClient(request_timeout_ms=_REQUEST_MS, **self._settings.login())
+        self.introduce(self._client)
+        await self._client.bootstrap()
         await self._retrying("create the topics", self._create_missing)
+        self._client._topics = set(map(self.name, self._leaders))
 
     async def close(self) -> None:
         if self._client:
             await self._client.close()
 
-    def connection(self) -> dict[str, Any]:
-        """Arguments for another aiokafka client. It tries its servers in turn, so it is given only live ones."""
-        brokers = [(f"[{b.host}]" if ":" in b.host else b.host, b.port) for b in self._client.cluster.brokers()]
-        return self._settings.login() | {"bootstrap_servers": [f"{host}:{port}" for host, port in brokers]}
+    def introduce(self, client: Any, topics: Iterable[str] | None = None) -> None:
+        """Let an aiokafka client start from what we know of the brokers and of `topics` (by default, of all).
+
+        Its own start would open one more connection, wait for dead servers in turn, and leak it when cancelled.
+        """
+
+        async def bootstrap() -> None:
+            client.cluster.update_metadata(self._metadata)
+            client._topics = set(map(self.name, self._leaders if topics is None else topics))
+            client._sync_task = asyncio.create_task(client._md_synchronizer())
+
+        client.bootstrap = bootstrap
 
     def forget_leaders(self) -> None:
         self._stale = True
@@ -83,7 +93,7 @@ class Topics:
         async def ask() -> Positions:
             wanted = [(topic, number) for topic in topics for number in range(self.count(topic))]
             requests = [
-                self._client.send(leader, OffsetRequest(-1, int(committed), request))
+                self._ask(leader, OffsetRequest(-1, int(committed), request))
                 for committed in (False, True)
                 for leader, request in self._by_leader({p: at for p in wanted if reads_committed(p[0]) == committed})
             ]
@@ -112,7 +122,7 @@ class Topics:
 
         async def ask() -> None:
             request = DescribeConfigsRequest([(_TOPIC_RESOURCE, name, list(_NEVER_DELETE)) for name in names])
-            response = await self._client.send(self._client.get_random_node(), request)
+            response = await self._ask(self._client.get_random_node(), request)
             for code, _, _, name, entries in response.resources:
                 _check(code)
                 if wrong := [f"{key}={value}" for key, value, *_ in entries if value != _NEVER_DELETE[key]]:
@@ -123,6 +133,17 @@ class Topics:
 
         await self._retrying(f"describe the settings of {', '.join(names)}", ask)
 
+    async def _ask(self, broker: int, request: object) -> Any:
+        """A question that is answered from memory. A broker that takes long over it may have been replaced."""
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                return await self._client.send(broker, request)
+        except TimeoutError:
+            # A connection whose other end has vanished would never say so.
+            if connection := self._client._conns.get((broker, ConnectionGroup.DEFAULT)):
+                connection.close()
+            raise errors.RequestTimedOutError from None
+
     def _by_leader(self, values: Mapping[Partition, int]) -> list[tuple[int, list[Any]]]:
         grouped: defaultdict[int, defaultdict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
         for (topic, number), value in values.items():
@@ -132,9 +153,8 @@ class Topics:
     async def _refresh(self) -> None:
         # By default a broker makes every topic that it is asked about, with its own settings.
         request = MetadataRequest([self.name(topic) for topic in ALL], allow_auto_topic_creation=False)
-        response = await self._client.send(self._client.get_random_node(), request)
+        response = self._metadata = await self._ask(self._client.get_random_node(), request)
         self._client.cluster.update_metadata(response)
-        self._brokers = len(response.brokers)
         for code, name, _, partitions in response.topics:
             if errors.for_code(code) is errors.TopicAuthorizationFailedError:
                 self._refused[self._topic(name)] = "this login may not use the topic; add the ACL, as in docs/kafka.md"
@@ -169,7 +189,7 @@ class Topics:
                 )
 
     def _new(self, topic: str) -> tuple[Any, ...]:
-        replication = self._settings.replication or min(3, self._brokers)
+        replication = self._settings.replication or min(3, len(self._metadata.brokers))
         config = _NEVER_DELETE | {
             "min.insync.replicas": str(replication // 2 + 1 if replication > 2 else 1),
             "unclean.leader.election.enable": "false",
@@ -183,14 +203,12 @@ class Topics:
         partitions = self._settings.partitions if topic in PARTITIONED else 1
         return (self.name(topic), partitions, replication, [], list(config.items()))
 
-    async def _retrying(
-        self, doing: str, ask: Callable[[], Awaitable[Result]], timeout: float | None = None, refresh: bool = True
-    ) -> Result:
+    async def _retrying(self, doing: str, ask: Callable[[], Awaitable[Result]], timeout: float | None = None) -> Result:
         pause = 0.01
         async with self._explained(doing), asyncio.timeout(timeout or DEADLINE_SECONDS):
             while True:
                 try:
-                    if refresh and self._stale:
+                    if self._stale:
                         await self._refresh()
                     return await ask()
                 except errors.KafkaError as error:
