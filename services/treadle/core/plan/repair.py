@@ -1,0 +1,184 @@
+"""Mends the plan after nodes, labels or rules have changed: repack in place, else move inside the window, else drop.
+
+Reservations are looked at oldest first, and one that finds no room takes it from newer ones, which come next. So the
+newest moves or drops first.
+"""
+
+from collections.abc import Callable
+from typing import Final
+
+from treadle.core.model import Node
+from treadle.core.plan import promises
+from treadle.core.plan.claims import OVER, Reservation, StageBooking
+from treadle.core.plan.commit import commit, planned, strand, waiting_on
+from treadle.core.plan.draft import Draft
+from treadle.core.plan.pack import fill, pack
+from treadle.core.plan.planner import Planner
+from treadle.core.plan.refusal import never
+from treadle.core.plan.seating import Use
+from treadle.core.plan.usable import usable
+from treadle.core.run import Run
+from treadle.core.vectors import NEVER
+from treadle_schemas import plan
+
+CAUSE: Final = "nodes, labels or rules changed"
+REPACKING_STEPS: Final = 20_000
+STEPS_IN_THE_BUDGET: Final = 10
+"""So many steps of a draft take about as long as one of `decide`."""
+
+
+def repair(run: Run) -> bool:
+    """Returns whether some reservations have yet to be looked at."""
+    suspects = run.state.timeline.suspects
+    while run.budget > 0:
+        reservation = suspects.first()
+        if reservation is None:
+            break
+        mending = _Repair(run, reservation)
+        mending.go()
+        run.budget -= 2 + mending.draft.steps // STEPS_IN_THE_BUDGET
+    return bool(suspects.items)
+
+
+class _Repair:
+    def __init__(self, run: Run, reservation: Reservation) -> None:
+        self.run = run
+        self.state = run.state
+        self.reservation = reservation
+        self.draft = Draft(run.state, ailing=True)
+        self.lingers = False
+        self.moved: list[StageBooking] = []
+        self.left: list[int] = []
+        self._overrules = False
+
+    def go(self) -> None:
+        draft, reservation = self.draft, self.reservation
+        bookings = [booking for booking in reservation.booked() if booking.phase != OVER]
+        for booking in bookings:
+            self._strip(booking)
+        broken = [booking for booking in bookings if booking.size < booking.stage.count and not self._refill(booking)]
+        if broken and not self._move(bookings, broken):
+            draft.undo()
+            self._drop(broken[0])
+            return
+        if not broken:
+            for booking in bookings:
+                self._leave_ailing_nodes(booking)
+        self._emit()
+
+    def _strip(self, booking: StageBooking) -> None:
+        """Gives up the claims on nodes that it may not use, and those that older bookings have no room beside."""
+        state, draft = self.state, self.draft
+        for node in state.nodes.each(booking.nodes & ~usable(state, booking.stage)):
+            running = self._running(booking, node)
+            self.lingers |= running > 0
+            draft.put(booking, node, min(running, booking.count_on(node)))
+        draft.before = booking.number + 1
+        strained = [node.slot for node in booking.claims if node in state.timeline.strained]
+        for slot in sorted(strained):
+            node = state.nodes.at(slot)
+            room = draft.claims.room_for(booking, node, draft.beside(booking, node), booking.count_on(node))
+            draft.put(booking, node, room)
+        draft.before = NEVER
+        draft.steps += 20 + len(booking.claims) // 4
+
+    def _running(self, booking: StageBooking, node: Node) -> int:
+        """How many of the containers that were promised on the node run, rounded up."""
+        if not booking.is_open():
+            return 0
+        use = Use(booking.claims[node], list(node.containers.values()))
+        return max(1, use.claim.count - use.slots(booking.shape)) if use.promised else 0
+
+    def _refill(self, booking: StageBooking) -> bool:
+        draft = self.draft
+        mark = draft.mark()
+        if pack(draft, booking, draft.steps + REPACKING_STEPS):
+            return True
+        fill(draft, booking, booking.stage.count - booking.size)
+        if self._overrule(lambda: pack(draft, booking, draft.steps + REPACKING_STEPS // 4)):
+            return True
+        draft.undo(mark)
+        return False
+
+    def _overrule(self, attempt: Callable[[], bool]) -> bool:
+        """Makes the attempt while overlooking newer reservations: as few as it takes, from the newest back."""
+        draft, mark = self.draft, self.draft.mark()
+        numbers = [each.number for each in self.state.timeline.reservations.values()]
+        numbers = [number for number in numbers if number > self.reservation.number]
+        fits, fails = -1, len(numbers)
+        while fails - fits > 1:
+            middle = 0 if fits < 0 else (fits + fails) // 2
+            draft.before = numbers[middle]
+            fits, fails = (middle, fails) if attempt() else (fits, middle)
+            draft.undo(mark)
+        done = False
+        if fits >= 0:
+            draft.before = numbers[fits]
+            done = attempt()
+        draft.before = NEVER
+        self._overrules |= done
+        return done
+
+    def _move(self, bookings: list[StageBooking], broken: list[StageBooking]) -> bool:
+        """Tries to keep the stages that are whole where they are, and then only those that have begun."""
+        promise = self.reservation.promise
+        ordered = promise.mode == "order" or promise.mode == "order_no_gap"
+        unbegun = [each for each in bookings if each in broken or not each.is_open() or promise.every_ms]
+        for moving in [unbegun] if ordered or promise.every_ms or unbegun == broken else [broken, unbegun]:
+            mark = self.draft.mark()
+            for booking in moving:
+                self.draft.remove(booking)
+            self.left = [booking.stage.index for booking in moving]
+            if self._replan() or self._overrule(self._replan):
+                return True
+            self.draft.undo(mark)
+        return False
+
+    def _replan(self) -> bool:
+        reservation, promise = self.reservation, self.reservation.promise
+        stages = reservation.stages if promise.mode == "any" else [reservation.stages[index] for index in self.left]
+        kept = [each.when.end_ms for each in reservation.booked() if each.stage.index not in self.left]
+        for earliest_ms, deadline_ms in promises.windows(promise, reservation.made_ms, self.run.now_ms):
+            if kept and promise.mode != "all":
+                earliest_ms = max(earliest_ms, max(kept))
+                if promise.mode == "order_no_gap":
+                    deadline_ms = min(deadline_ms, max(kept) + sum([stage.duration_ms for stage in stages]))
+            self.moved = Planner(self.draft, reservation, hurried=True).plan(stages, earliest_ms, deadline_ms)
+            if self.moved:
+                return True
+        return False
+
+    def _leave_ailing_nodes(self, booking: StageBooking) -> None:
+        """Only as far as there is room elsewhere: the node may well be back in time."""
+        draft = self.draft
+        draft.ailing = False
+        for node in self.state.nodes.each(booking.nodes & ~self.state.nodes.ready):
+            mark = draft.mark()
+            draft.put(booking, node, min(self._running(booking, node), booking.count_on(node)))
+            if not pack(draft, booking, draft.steps + REPACKING_STEPS // 4):
+                draft.undo(mark)
+                break
+
+    def _emit(self) -> None:
+        run, reservation, draft = self.run, self.reservation, self.draft
+        app, id = reservation.app, reservation.id
+        stages = planned(self.moved)
+        taken = [name for stage in stages for name in stage.nodes]
+        taken += [name for _, nodes in draft.changes() for name, count in nodes.items() if count]
+        commit(run, draft, f"the repair of {reservation.title()}")
+        if stages:
+            unplanned = [index for index in self.left if all(stage.stage != index for stage in stages)]
+            stranded = waiting_on(run, reservation, unplanned)
+            run.emit(plan.Moved(app, id, self.left, stages, CAUSE))
+            strand(run, stranded, f"{reservation.title()} moved to another stage")
+        if self._overrules:
+            run.emit(plan.Doubted(sorted(set(taken))))
+        run.emit(plan.Reviewed(app, id, self.lingers))
+
+    def _drop(self, broken: StageBooking) -> None:
+        run, reservation, stage = self.run, self.reservation, broken.stage
+        hopeless = never(self.state, reservation, stage)
+        why = f"stages[{stage.index}]: no room is left before its deadline" if hopeless is None else str(hopeless)
+        stranded = waiting_on(run, reservation, sorted(reservation.bookings))
+        run.emit(plan.Dropped(reservation.app, reservation.id, f"{CAUSE}; {why}"))
+        strand(run, stranded, f"{reservation.title()} was dropped")
