@@ -7,9 +7,11 @@ import msgspec
 import pytest
 
 from tests.agent.lab import alive, endings, keeper_under, processes_under, until
-from tests.waiting import wait_for
-from treadle.agent import state
-from treadle.bus import open_bus
+from tests.waiting import eventually, wait_for
+from treadle import client as asynchronous
+from treadle import scheduler
+from treadle.agent import service, state
+from treadle.bus import BusDown, open_bus
 from treadle.client.blocking import connect
 from treadle_schemas.config import Config
 from treadle_schemas.inputs import Configure
@@ -70,6 +72,38 @@ def test_work_goes_on_through_an_outage_of_the_scheduler(lab):
     assert lab.written("starts") == "job\n"
 
 
+async def test_work_goes_on_through_an_outage_of_the_bus(tidy, sqlite_url, cluster, tmp_path):
+    class Unplugged:
+        """The bus as the agent sees it, from behind a cable that can be pulled."""
+
+        down, refused = False, 0
+
+        def __getattr__(self, name):
+            if self.down and name in ("send", "ends", "reader"):
+                self.refused += 1
+                raise BusDown("the cable is out")
+            return getattr(client.bus, name)
+
+    async with asynchronous.connect(sqlite_url, cluster, patience=60) as client:
+        cable, options = Unplugged(), service.Options(run=True, heartbeat=0.05, resources={"cpu": 2})
+        tasks = [asyncio.create_task(part) for part in (scheduler.serve(client.bus), service.serve(cable, options))]
+        app, fields = await client.app("app"), {"resources": {"cpu": 1}, "cwd": str(tmp_path)}
+        first = await app.request("first", command=["sh", "-c", f"{ONCE}; {until('go')}; echo out; exit 5"], **fields)
+        await eventually((tmp_path / "starts").exists)
+        cable.down = True
+        (tmp_path / "go").touch()
+        second = await app.request("second", command=["sh", "-c", ONCE], **fields)
+        await eventually(lambda: cable.refused > 8)
+        cable.down = False
+        [ending] = [event async for event in first.events() if isinstance(event, Released)]
+        assert (ending.exit_code, await second.finished()) == (5, "succeeded")
+        assert [log.text async for log in client.logs(container=ending.container, follow=True)] == ["out\n", ""]
+        assert (tmp_path / "starts").read_text() == "first\nsecond\n"
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
 def test_an_expired_position_is_repaired_by_sync(lab):
     agent = lab.agent()
     kept = lab.shell("kept", f"{ONCE}; echo > up; {until('go')}")
@@ -125,7 +159,7 @@ def test_a_node_that_was_given_up_kills_its_old_work_before_it_starts_new(lab):
 
 def test_a_new_cluster_under_the_old_name_does_not_inherit_old_exit_codes(treadle, tidy, cluster, home, tmp_path):
     for life in ("old", "new"):
-        scheduler, agent = treadle.start("scheduler"), treadle.start("agent", "--run", "--node", "n1")
+        leader, agent = treadle.start("scheduler"), treadle.start("agent", "--run", "--node", "n1")
         with connect(cluster=cluster, patience=60) as client:
             command = ["sh", "-c", f"echo {life}; echo $$ > {tmp_path / life}; [ {life} = new ] || exec sleep 600"]
             request = client.app("app").request("job", resources={"cpu": 0.1}, command=command)
@@ -136,7 +170,7 @@ def test_a_new_cluster_under_the_old_name_does_not_inherit_old_exit_codes(treadl
             if life == "new":
                 assert request.finished() == "succeeded"
         end(agent, signal.SIGTERM)
-        end(scheduler, signal.SIGTERM)
+        end(leader, signal.SIGTERM)
         for suffix in ("", "-wal", "-shm"):
             (home / f"bus.db{suffix}").unlink(missing_ok=True)
     assert not alive((tmp_path / "old").read_text())

@@ -166,7 +166,7 @@ class Keeper:
 
     def _quit(self) -> None:
         for launched in self._launched.values():
-            launched.lost = launched.exit_code is None and launched.kill_at is None
+            launched.lost |= launched.exit_code is None and launched.kill_at is None
             self._stop(launched, LEFTOVER_GRACE_SECONDS)
 
     def _take_signals(self) -> None:

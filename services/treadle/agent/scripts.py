@@ -1,16 +1,19 @@
 """The operator's label and health scripts."""
 
 import asyncio
+import logging
 import os
 import signal
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
 from treadle.agent.link import inherited_env
 from treadle_schemas import limits
+
+log = logging.getLogger(__name__)
 
 _OUTPUT_BYTES: Final = 1 << 18
 
@@ -67,3 +70,26 @@ async def run_script(script: Path, timeout: float) -> str:
     if status:
         raise ScriptFailed(f"it exited with {status}" + (f": {text.strip()[:200]!r}" if text.strip() else ""))
     return text
+
+
+class Check:
+    """A script that runs again and again, and whose failure is logged when it changes."""
+
+    def __init__(self, script: Path, check: Callable[[Path], Awaitable[None]]) -> None:
+        self._script, self._check = script, check
+        self._fault = ""
+
+    async def once(self) -> None:
+        fault = ""
+        try:
+            await self._check(self._script)
+        except ScriptFailed as error:
+            fault = str(error)
+        if fault != self._fault:
+            log.log(logging.WARNING if fault else logging.INFO, "%s: %s", self._script, fault or "it succeeds again")
+        self._fault = fault
+
+    async def every(self, seconds: float) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            await self.once()

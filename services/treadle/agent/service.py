@@ -7,7 +7,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final
@@ -21,7 +21,7 @@ from treadle.agent.link import inherited_env
 from treadle.agent.machine import discover
 from treadle.agent.protocol import Setup
 from treadle.agent.running import Running
-from treadle.agent.scripts import ScriptFailed, labels_from, run_script
+from treadle.agent.scripts import Check, ScriptFailed, labels_from, run_script
 from treadle.agent.shipping import Shipping
 from treadle.bus import Bus, BusDown
 from treadle.core.quantities import Invalid, amounts, in_words, outward
@@ -146,7 +146,7 @@ class Agent:
             await self._running.check_cluster(self._bus)
         # A node must not take work before its scripts have had their say.
         scripts = [(self._options.label_script, self._check_labels), (self._options.health_script, self._check_health)]
-        checks = [_Check(script, check) for script, check in scripts if script]
+        checks = [Check(script, check) for script, check in scripts if script]
         await asyncio.gather(*(check.once() for check in checks))
         await together(self._send_heartbeats(), *(check.every(self._options.script_interval) for check in checks))
 
@@ -234,29 +234,6 @@ class Agent:
                 state.save(self._folder, data)
             except OSError as error:
                 log.warning("cannot write %s: %s", self._folder.state, error.strerror)
-
-
-class _Check:
-    """A script that runs again and again, and whose failure is logged when it changes."""
-
-    def __init__(self, script: Path, check: Callable[[Path], Awaitable[None]]) -> None:
-        self._script, self._check = script, check
-        self._fault = ""
-
-    async def once(self) -> None:
-        fault = ""
-        try:
-            await self._check(self._script)
-        except ScriptFailed as error:
-            fault = str(error)
-        if fault != self._fault:
-            log.log(logging.WARNING if fault else logging.INFO, "%s: %s", self._script, fault or "it succeeds again")
-        self._fault = fault
-
-    async def every(self, seconds: float) -> None:
-        while True:
-            await asyncio.sleep(seconds)
-            await self.once()
 
 
 def _usable_cgroup(named: Path | None) -> str | None:

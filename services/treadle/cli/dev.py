@@ -12,6 +12,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from treadle.agent import service
 from treadle.bus import Bus, open_bus
 from treadle.bus.connect import DEFAULT_CLUSTER, default_url
 from treadle.cli.gateway import listen_option
@@ -42,9 +43,7 @@ def dev(bus_url: str, cluster: str, address: str | None, demo: bool, verbose: bo
       treadle dev
       treadle dev --demo --listen 127.0.0.1:8080
     """
-    from treadle.agent.service import Options
-
-    agent = Options(run=True, kill_on_exit=True, resources=resources_of(flags), labels=flags["labels"])
+    agent = service.Options(run=True, kill_on_exit=True, resources=resources_of(flags), labels=flags["labels"])
     if bus_url.startswith("sqlite:"):  # No other machine can join, and a host's name does not always resolve.
         agent.address = "127.0.0.1"
     with ExitStack() as stack:
@@ -63,9 +62,8 @@ def dev(bus_url: str, cluster: str, address: str | None, demo: bool, verbose: bo
         serve(main())
 
 
-async def _serve_all(bus: Bus, listener: Listener, local: Any) -> None:
+async def _serve_all(bus: Bus, listener: Listener, local: service.Options | None) -> None:
     from treadle import scheduler
-    from treadle.agent import service
     from treadle.projection import project
     from treadle.projection.usage import roll_up_usage
 

@@ -92,7 +92,7 @@ def _merged(*layers: Table) -> Table:
 
 def _request(fields: Table, place: str) -> Request:
     try:
-        request = msgspec.convert({"id": "?", "user": user_name(), "resources": {}, **fields}, Request)
+        request = msgspec.convert({"id": "?", "user": user_name(), "resources": {}, **fields}, Request, strict=False)
     except msgspec.ValidationError as error:
         raise TreadleError(place + explain(error, Request).message) from None
     if "id" not in fields:

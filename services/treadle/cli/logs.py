@@ -2,15 +2,17 @@
 
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import closing
 
 import click
 
 from treadle.cli.options import bus_options, run
 from treadle.cli.request_flags import app_and_id
-from treadle.cli.streaming import Printer, say, stream
+from treadle.cli.sending import say
+from treadle.cli.streaming import Printer, stream
 from treadle.cli.values import DURATION
-from treadle.client import App, LogReader, connect
+from treadle.client import App, Client, LogReader, connect
 from treadle_schemas.logs import Log
 from treadle_schemas.outputs import Accepted, Finished, Output
 
@@ -63,29 +65,32 @@ def logs(
     async def main() -> None:
         start = since and time.time() - since
         async with connect(bus_url, cluster) as client:
-            if container:
-                single = printer(False)
+            if app and not container:
+                return await _print_app(client, app, id, start, follow, printer)
+            with closing(printer(False)) as single:
                 async for log in client.logs(app, id, container=container, since=start, follow=follow):
                     single.print(log)
-                return single.close()
-            assert app
-            live = await client.app(app) if follow else None
-            counts = {name: request.count for name, request in live.found.items() if id in (None, name)} if live else {}
-            async with await LogReader.open(client.bus, app, id, since=start) as reader:
-                backlog = reader.so_far()
-                first = await _look_ahead(backlog)
-                many = printer(sum(counts.values()) > 1 or len({log.container for log in first}) > 1)
-                for log in first:
-                    many.print(log)
-                async for log in backlog:
-                    many.print(log)
-                if live and counts:
-                    return await stream(_until_finished(live, set(counts), whole_app=id is None), reader, many)
-                many.close()
-                if not first:
-                    say(f"no output of {app}/{id or '*'} is on the bus; `treadle ls` shows what there is")
 
     run(main())
+
+
+async def _print_app(
+    client: Client, name: str, id: str | None, since: float | None, follow: bool, printer_for: Callable[[bool], Printer]
+) -> None:
+    app = await App.open(client, name, sync=follow)
+    counts = {found.id: found.count for found in app.found.values() if id in (None, found.id)}
+    async with await LogReader.open(client.bus, name, id, since=since) as reader:
+        backlog = reader.so_far()
+        first = await _look_ahead(backlog)
+        with closing(printer_for(sum(counts.values()) > 1 or len({log.container for log in first}) > 1)) as printer:
+            for log in first:
+                printer.print(log)
+            async for log in backlog:
+                printer.print(log)
+            if counts:
+                await stream(_until_finished(app, set(counts), whole_app=id is None), reader, printer)
+            elif not first:
+                say(f"no output of {name}/{id or '*'} is on the bus; `treadle ls` shows what there is")
 
 
 async def _look_ahead(backlog: AsyncIterator[Log]) -> list[Log]:

@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from treadle.cli.options import bus_options, run
-from treadle.cli.sending import note_option, report, send
-from treadle.cli.streaming import say
+from treadle.cli.sending import note_option, report, say, send
 from treadle.cli.tables import json_option
 from treadle.cli.values import labels_of
 from treadle.client import Answer, connect
@@ -101,7 +100,7 @@ def undrain(bus_url: str, cluster: str, node: str, note: str | None, as_json: bo
 @_command
 @click.argument("node")
 def forget(bus_url: str, cluster: str, node: str, note: str | None, as_json: bool) -> None:
-    """Drop all that is known of a lost node, its labels and its drain too. Its history stays.
+    """Drop all that is known of a lost or drained node, its labels and its drain too. Its history stays.
 
     \b
     Example:

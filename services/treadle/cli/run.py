@@ -12,13 +12,17 @@ import msgspec
 
 from treadle.cli import jobs, options
 from treadle.cli.request_flags import COMMAND_LINE, fields_of, request_options
-from treadle.cli.streaming import Printer, say, stream
+from treadle.cli.sending import say
+from treadle.cli.streaming import Printer, stream
 from treadle.cli.tables import print_json
-from treadle.client import Client, LogReader, NoScheduler, Rejection, RequestHandle, connect
+from treadle.client import App, Client, LogReader, NoScheduler, RequestHandle, connect
+from treadle.errors import TreadleError
+from treadle.journal import current_leader
 from treadle_schemas.inputs import Cancel, Request
 from treadle_schemas.outputs import Allocated, Finished, Output, Released, Stopping, Waiting
 
 TIMED_OUT = 124
+_LOOK_OUT_SECONDS = 3
 _STOPS = {
     "cancelled": "it was cancelled",
     "preempted": "it was preempted",
@@ -53,7 +57,8 @@ def run(bus_url: str, cluster: str, command: tuple[str, ...], quiet: bool, as_js
         if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # A closed terminal cancels it too, except under nohup.
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, os.kill, os.getpid(), signal.SIGTERM)
         async with connect(bus_url, cluster) as client:
-            return await _Run(client, request, quiet, as_json).to_the_end()
+            app = await App.open(client, request.app, sync=flags["id"] is not None)
+            return await _Run(client, request, quiet, as_json).to_the_end(app)
 
     raise SystemExit(options.run(main()))
 
@@ -65,29 +70,43 @@ class _Run:
         self._waited = False
         self._stopping: set[str] = set()
 
-    async def to_the_end(self) -> int:
+    async def to_the_end(self, app: App) -> int:
         request = self._request
-        app = await self._client.app(request.app)
         printer = Printer((lambda log: str(log.index)) if request.count > 1 else None, as_json=self._as_json, raw=True)
         async with await LogReader.open(self._client.bus, request.app, request.id, from_end=True) as reader:
             streaming = None
+            lookout = asyncio.create_task(self._mention_outages())
             try:
                 handle = await app.request(**msgspec.to_builtins(request))
                 streaming = asyncio.create_task(stream(self._narrate(handle), reader, printer))
                 await asyncio.shield(streaming)
-            except (asyncio.CancelledError, NoScheduler, OSError):
-                await self._cancel(streaming)
+            except (asyncio.CancelledError, NoScheduler, OSError) as error:
+                if not isinstance(error, NoScheduler) or error.sent:
+                    await self._cancel(streaming)
                 raise
+            finally:
+                lookout.cancel()
         return self._status
+
+    async def _mention_outages(self) -> None:
+        """Work goes on through an outage, so this does not give up. But silence must not look like progress."""
+        misses = 0
+        while True:
+            await asyncio.sleep(_LOOK_OUT_SECONDS)
+            misses += 1
+            with suppress(TreadleError):
+                if await current_leader(self._client.bus):
+                    misses = 0
+            if misses == 2:  # One may be a takeover.
+                self._say("no scheduler is running; waiting for one (Ctrl-C cancels)")
 
     async def _cancel(self, streaming: asyncio.Task[None] | None) -> None:
         # Posted even with no scheduler, or the command would start when nobody watches it any more.
         await self._client.post(Cancel(app=self._request.app, id=self._request.id, note="`treadle run` was ended"))
-        if streaming and not streaming.done():
-            with suppress(OSError, NoScheduler, Rejection):
+        if streaming and not streaming.done() and await current_leader(self._client.bus):
+            with suppress(OSError):  # The terminal may be gone.
                 self._say("cancelled; waiting for it to stop (Ctrl-C again leaves at once)")
                 self._quiet = True
-                await self._client.state(app=self._request.app)  # With no scheduler, nothing would ever come.
                 await streaming
 
     async def _narrate(self, handle: RequestHandle) -> AsyncIterator[Output]:

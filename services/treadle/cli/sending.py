@@ -33,5 +33,10 @@ def report(answer: Answer, as_json: bool, words: str | Callable[[Answer], str]) 
     answer.checked()
     if not as_json:
         if isinstance(answer.outcome, Applied) and answer.outcome.remark:
-            click.echo(f"treadle: {printable(answer.outcome.remark)}", err=True)
+            say(answer.outcome.remark)
         click.echo(printable(words if isinstance(words, str) else words(answer), lines=True))
+
+
+def say(words: str) -> None:
+    """An aside, on standard error."""
+    click.echo(f"treadle: {printable(words)}", err=True)

@@ -4,9 +4,9 @@ import asyncio
 import re
 import sys
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 
-import click
-
+from treadle.cli.sending import say
 from treadle.cli.tables import print_json
 from treadle.cli.terminal import printable
 from treadle.client import LogReader
@@ -16,10 +16,6 @@ from treadle_schemas.outputs import Allocated, Output, Released
 _LAST_WORDS_SECONDS = 10.0
 _LONGEST_LINE_BYTES = 1 << 16
 _HARMLESS = re.compile(r"(\x1b\[[0-9;]*m|[\n\r\t])")  # Colours, and progress bars that rewrite their own line.
-
-
-def say(words: str) -> None:
-    click.echo(f"treadle: {printable(words)}", err=True)
 
 
 class Printer:
@@ -70,36 +66,33 @@ class Printer:
 
 async def stream(events: AsyncIterator[Output], reader: LogReader, printer: Printer) -> None:
     """Print output while `events` lasts, and then until that of the containers in it is complete."""
-    awaited: set[str] = set()
+    printed = asyncio.Event()
+
+    async def copy() -> None:
+        while True:
+            for log in await reader.read(60):
+                printer.print(log)
+                printed.set()
 
     async def watch() -> None:
+        awaited = set()
         async for event in events:
             if isinstance(event, Allocated) and event.command:
                 awaited.add(event.container)
             elif isinstance(event, Released) and event.reason == "node_lost":
                 awaited.discard(event.container)
+        while not awaited <= reader.ended:
+            printed.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(printed.wait(), _LAST_WORDS_SECONDS)
+            if not printed.is_set():
+                return say("the rest of the output has not arrived; see `treadle logs` later")
 
-    clock = asyncio.get_running_loop().time
-    watching = asyncio.create_task(watch())
-    reading = asyncio.create_task(reader.read(1))
-    quiet_since = clock()
+    tasks = [asyncio.create_task(copy()), asyncio.create_task(watch())]
     try:
-        while not (watching.done() and (watching.exception() or (awaited <= reader.ended and not reading.done()))):
-            tasks: list[asyncio.Task[object]] = [reading] if watching.done() else [reading, watching]
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            if watching in tasks:
-                quiet_since = clock()
-            if reading.done():
-                for log in reading.result():
-                    printer.print(log)
-                    quiet_since = clock()
-                reading = asyncio.create_task(reader.read(1))
-            if clock() - quiet_since > _LAST_WORDS_SECONDS:
-                say("the rest of the output has not arrived; see `treadle logs` later")
-                break
-        watching.result()
+        await next(asyncio.as_completed(tasks))
     finally:
-        watching.cancel()
-        reading.cancel()
-        await asyncio.gather(watching, reading, return_exceptions=True)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
         printer.close()

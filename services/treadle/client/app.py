@@ -28,11 +28,12 @@ class App:
         self._restricting = asyncio.Lock()
 
     @classmethod
-    async def open(cls, client: "Client", name: str) -> "App":
+    async def open(cls, client: "Client", name: str, *, sync: bool = True) -> "App":
+        """Without `sync` it knows nothing of the app's past, which will do for following a new request."""
         bus = client.bus
         # The positions come first, so that nothing falls between the state and the stream.
         ends = await bus.ends(topics.ALLOCATIONS, topics.OUTCOMES)
-        state = await client.state(app=name)
+        state = await client.state(app=name) if sync else State(0, 0, None, [], [], True)
         own = await bus.partition_of(topics.OUTCOMES, name)
         reader = await bus.reader(
             {part: end for part, end in ends.items() if part[0] != topics.OUTCOMES or part == own}
