@@ -56,7 +56,7 @@ class Wait(Struct):
 
 
 class Choice(Struct):
-    """Why a container got its node: of the live `nodes`, some were `removed`, and `rule` chose among the `candidates`."""
+    """Why a container got its node: of the live `nodes` some were `removed`, and `rule` chose among the rest."""
 
     container: str
     node: str

@@ -50,8 +50,10 @@ def choice(state: State, request: Request, spot: Spot) -> Choice:
 
 
 def _rule(state: State, request: Request, node: Node, spot: Spot, candidates: int) -> _Rule:
-    if request.kind.draws and any(node is each for each, _ in state.timeline.drawable(request, state.now_ms)):
-        return "reservation"
+    if request.kind.draws:
+        rooms = state.timeline.drawable(request, eligible(state, request, request.level), state.now_ms)
+        if any(node is each for each, _ in rooms):
+            return "reservation"
     if request.hold is not None and request.hold.firm and node in request.hold.nodes:
         return "preemption"
     if spot.locality == "node":

@@ -4,6 +4,7 @@ from typing import Final
 
 from treadle.core.eligible import constraints, eligible, meeting
 from treadle.core.model import Node, Queue, Request
+from treadle.core.nodes import set_of
 from treadle.core.outlook import start_on
 from treadle.core.place import Search
 from treadle.core.quantities import MILLI, duration_in_words, in_words
@@ -11,7 +12,7 @@ from treadle.core.queues import quota
 from treadle.core.state import State
 from treadle.core.tally import Assembly
 from treadle.core.vectors import NEVER, Shape
-from treadle_schemas.values import WaitCode
+from treadle_schemas.terms import Amounts
 from treadle_schemas.why import Change
 
 NODES_TRIED: Final = 64
@@ -46,7 +47,8 @@ _WITHOUT: Final = {
 class _Option:
     """A change, and the nodes on which the request would then start."""
 
-    def __init__(self, size: float, field: str, words: str, nodes: list[Node]) -> None:
+    def __init__(self, size: float, field: str, words: str, nodes: list[Node], shape: Shape | None = None) -> None:
+        self.shape = shape
         self.size = size
         self.steps = [(field, words)] if field else []
         self.nodes = nodes
@@ -73,9 +75,10 @@ def rival(state: State, request: Request, nodes: int) -> Request | None:
 
 
 class Trial:
-    """Looks for room as if the request were a little different."""
+    """Looks for room as if the request were a little different and, if `empty`, as if nothing ran."""
 
-    def __init__(self, state: State, request: Request) -> None:
+    def __init__(self, state: State, request: Request, empty: bool = False) -> None:
+        self.index = state.ledger.empty if empty else state.ledger.free
         self.state = state
         self.request = request
         self.search = cautious_search(state, request)
@@ -87,8 +90,9 @@ class Trial:
         assembly = Assembly(self.state, self.request, needed)
         seats: dict[Node, int] = {}
         found = 0
-        for node in self.state.nodes.each(self.state.ledger.free.candidates(shape, nodes)):
-            slots = self.search.room(node, self.request, self.end_ms).slots(shape, needed - found)
+        for node in self.state.nodes.each(self.index.candidates(shape, nodes)):
+            room = node.total if self.index.empty else self.search.room(node, self.request, self.end_ms)
+            slots = room.slots(shape, needed - found)
             if loose and slots:
                 seats[node] = slots
                 found += slots
@@ -102,7 +106,7 @@ class Trial:
         return list(seats) if sum(seats.values()) == self.request.needed() else []
 
 
-def changes(state: State, request: Request, code: WaitCode) -> list[Change]:
+def changes(state: State, request: Request) -> list[Change]:
     """The smallest first. Each is enough by itself."""
     steps = _gates(state, request) + _limits(state, request)
     trial = Trial(state, request)
@@ -111,13 +115,15 @@ def changes(state: State, request: Request, code: WaitCode) -> list[Change]:
         options = [_Option(0, "", "", seats)]
     else:
         options = _passing(trial, nodes) + _loosening(trial) + _shrinking(trial, nodes)
+    if not options:
+        options = _with_more_room(Trial(state, request, empty=True), nodes)
     for option in options:
-        first = rival(state, request, sum([1 << node.slot for node in option.nodes]))
+        first = rival(state, request, set_of([node.slot for node in option.nodes]))
         if first is not None and (first.hold is None or first.hold.nodes.keys().isdisjoint(option.nodes)):
             option.size += _MEDIUM
             option.steps.append(_outrank(first))
     ranked = sorted([(option.size, position) for position, option in enumerate(options)])
-    ways = [steps + options[position].steps for _, position in ranked] or [steps + _more_room(state, request, nodes)]
+    ways = [steps + options[position].steps for _, position in ranked]
     return [Change([field for field, _ in way], ", and ".join([words for _, words in way])) for way in ways if way]
 
 
@@ -224,14 +230,15 @@ def _shrinking(trial: Trial, nodes: int) -> list[_Option]:
         seats: list[Node] = []
         while low < high:
             middle = (low + high + 1) // 2
-            smaller = Shape(tuple([(each, middle * unit if each == name else amount) for each, amount in shape.needs]))
-            if found := trial.seats(nodes, smaller):
+            if found := trial.seats(nodes, _with(shape, name, middle * unit)):
                 low, seats = middle, found
             else:
                 high = middle - 1
         if seats:
             words = f"ask for {in_words(name, low * unit)}"
-            options.append(_Option(1 - low * unit / exact, f"resources.{name}", words, seats))
+            options.append(
+                _Option(1 - low * unit / exact, f"resources.{name}", words, seats, _with(shape, name, low * unit))
+            )
     if request.kind.gang:
         fitting = trial.assemble(nodes, shape)
         if count := sum(fitting.values()):
@@ -239,16 +246,34 @@ def _shrinking(trial: Trial, nodes: int) -> list[_Option]:
     return options
 
 
-def _more_room(state: State, request: Request, nodes: int) -> list[tuple[str, str]]:
-    shape = request.kind.shape
-    if request.needed() == 1:
-        near = state.ledger.free.roomiest(shape, state.ledger.empty.candidates(shape, nodes), NODES_TRIED)
-        lacking = [(node.free.lacks(shape), node.slot) for node in near if node.total.slots(shape, 1)]
-        if lacking and min(lacking)[0]:
-            node = state.nodes.at(min(lacking)[1])
-            short = [(name, exact - node.free.usable(name)) for name, exact in shape.needs]
-            missing = " and ".join([in_words(name, exact) for name, exact in short if exact > 0])
-            return [("resources", f"free {missing} on {node.name}")]
-    needs = " and ".join([in_words(name, exact) for name, exact in shape.needs])
-    room = f"a node with {needs}" if request.needed() == 1 else f"nodes for {request.needed():,} times {needs}"
-    return [("resources", f"add {room}, within its constraints")]
+def _with(shape: Shape, name: str, exact: int) -> Shape:
+    return Shape(tuple([(each, exact if each == name else amount) for each, amount in shape.needs]))
+
+
+def _with_more_room(empty: Trial, nodes: int) -> list[_Option]:
+    """No change of the request is enough by itself: containers must end too, or nodes be added."""
+    state, request, shape = empty.state, empty.request, empty.request.kind.shape
+    if seats := empty.seats(nodes, shape):
+        if request.needed() == 1:
+            near = state.ledger.free.roomiest(shape, empty.index.candidates(shape, nodes), NODES_TRIED) + seats
+            seats = [state.nodes.at(min([(n.free.lacks(shape), n.slot) for n in near if n.total.slots(shape, 1)])[1])]
+        options = [_Option(0, "", "", seats)]
+    else:
+        options = _loosening(empty) + _shrinking(empty, nodes)
+    for option in options:
+        option.steps.append(("room", _to_free(request, option.shape or shape, option.nodes)))
+    room = f"a node with {_amounts(shape.needs)}"
+    if request.needed() > 1:
+        room = f"nodes for {request.needed():,} times {_amounts(shape.needs)}"
+    return [*options, _Option(1, "room", f"add {room}, within its constraints", [])]
+
+
+def _to_free(request: Request, shape: Shape, nodes: list[Node]) -> str:
+    short = tuple([(name, exact - nodes[0].free.usable(name)) for name, exact in shape.needs])
+    if request.needed() > 1 or max([exact for _, exact in short]) <= 0:
+        return f"free the room that is taken or promised on {_names(nodes)}"
+    return f"free {_amounts(short)} on {nodes[0].name}"
+
+
+def _amounts(amounts: Amounts) -> str:
+    return " and ".join([in_words(name, exact) for name, exact in amounts if exact > 0])

@@ -27,7 +27,7 @@ def why(state: State, request: Request) -> Wait:
     earlier = [other for other in waiting_requests(state) if other.kind.queue is queue and other.rank < request.rank]
     ahead = list(dict.fromkeys(holders + nsmallest(AHEAD_SHOWN, earlier, key=_rank)))
     start_ms, source = _expected_start(state, request, reason.code, bool(holders) or _contested(state, request, usable))
-    changes = remedy.changes(state, request, reason.code)
+    changes = remedy.changes(state, request)
     return Wait(
         code=reason.code,
         field=reason.field,

@@ -71,6 +71,15 @@ class AppRow(Struct):
     deny: Places | None
 
 
+class Used(Struct):
+    """What a container's node has reported of it: means and peaks."""
+
+    cpu: float
+    cpu_peak: float
+    memory: float
+    memory_peak: float
+
+
 class RequestRow(Struct):
     """`running` and `waiting` count containers. `code`, `field` and `message` are those of its last `waiting`."""
 
@@ -93,15 +102,8 @@ class RequestRow(Struct):
     command: tuple[str, ...] | None = None
     env: list[str] | None = None
     """The names only."""
-
-
-class Used(Struct):
-    """What a container's node has reported of it: means and peaks."""
-
-    cpu: float
-    cpu_peak: float
-    memory: float
-    memory_peak: float
+    used: Used | None = None
+    """By each of its latest containers. Only the audit store knows it."""
 
 
 class ContainerRow(Struct):

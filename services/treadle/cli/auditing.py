@@ -1,0 +1,37 @@
+"""What the commands that read the audit store have in common."""
+
+import gc
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from treadle.bus import open_bus
+from treadle.cli.options import run
+from treadle.projection import Store, open_store
+
+Answer = TypeVar("Answer")
+
+
+def ask(bus_url: str, cluster: str, question: Callable[[Store], Awaitable[Answer]]) -> Answer:
+    """Puts the question to a store that is current."""
+
+    async def main() -> Answer:
+        async with open_bus(bus_url, cluster) as bus, open_store(bus) as store:
+            await store.catch_up()
+            return await question(store)
+
+    collect_seldom()
+    return run(main())
+
+
+def collect_seldom() -> None:
+    """A state is many objects that live long, and by default the collector searches them again and again."""
+    gc.freeze()
+    gc.set_threshold(200_000, 5, 5)
+
+
+def shown_time(seconds: float | None, timespec: str = "seconds") -> str | None:
+    """In a form that `--at` takes."""
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
