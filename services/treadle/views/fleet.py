@@ -20,7 +20,7 @@ def _free(total: Vector, free: Vector) -> Resources:
     return resources((name, max(0, free.get(name))) for name, _ in total.amounts())
 
 
-def _status(node: Node) -> NodeStatus:
+def status(node: Node) -> NodeStatus:
     if node.ready:
         return "ready"
     if node.described is None:
@@ -42,7 +42,7 @@ def node_row(node: Node) -> NodeRow:
     return NodeRow(
         node=node.name,
         rack=node.rack,
-        status=_status(node),
+        status=status(node),
         address=node.address,
         labels=own_labels(node),
         total=resources(node.total.amounts()),
@@ -99,7 +99,7 @@ def queues(state: State, after: str | None = None, limit: int = 100) -> Page[Que
 def summary(state: State) -> Summary:
     book = state.nodes
     statuses = Counter[NodeStatus](ready=book.ready.bit_count())
-    statuses.update(_status(node) for node in book.each(book.having("node") & ~book.ready))
+    statuses.update(status(node) for node in book.each(book.having("node") & ~book.ready))
     statuses["expected"] += len(book.by_name) - statuses.total()
     every_queue, used = state.queues.by_path.values(), Vector()
     for queue in every_queue:
