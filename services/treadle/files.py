@@ -97,4 +97,4 @@ def to_struct(table: object, shape: type[Value], path: File) -> Value:
     try:
         return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:
-        raise TreadleError(f"{name_of(path)}: {explain(error, shape).message}") from None
+        raise TreadleError(f"{name_of(path)}: {explain(error, shape, table).message}") from None

@@ -1,6 +1,5 @@
 """The parsers that we wrote, each as a function of bytes. Bad input may be refused, and nothing else may go wrong."""
 
-import math
 import tempfile
 import tomllib
 from contextlib import suppress
@@ -34,7 +33,7 @@ def quantity(data):
     values = [text]
     for number in (int, float):
         with suppress(ValueError):
-            values += [value for value in [number(text)] if isinstance(value, int) or math.isfinite(value)]
+            values += [number(text)]
     for value in values:
         for name in ("cpu", "memory", "gpu", "other"):
             with suppress(quantities.Invalid):
@@ -85,6 +84,7 @@ _XML = "".join(f'<property name="root.{key}" value="{value}"/>' for key, value i
 _EVENTS = b"""{"type":"heartbeat","node":"n","resources":{"cpu":4,"gpu":2,"memory":"8Gi"},"labels":{"a":1}}
 {"type":"request","at":1,"app":"a","id":"r","count":3,"resources":{"gpu":0.5},"runtime":"9s","max_runtime":20}
 {"type":"request","app":"a","id":"g","count":2,"gang":true,"resources":{"cpu":2},"where":"a >= 1","retries":1}
+{"type":"reserve","app":"a","id":"p","earliest":"+40","deadline":"+60","stages":[{"resources":{"cpu":4},"duration":9}]}
 {"type":"resize","at":2,"app":"a","id":"r","count":5}
 {"type":"drain","at":3,"node":"n","timeout":2}
 {"type":"node_lost","at":4,"node":"n"}

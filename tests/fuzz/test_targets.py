@@ -4,7 +4,7 @@ import pytest
 
 from tests.fuzz.targets import TARGETS
 
-FINDINGS = []
+FINDINGS = [("config", b"locality_wait = nan"), ("quantity", b"nan")]
 
 
 @pytest.mark.parametrize(("name", "data"), FINDINGS, ids=lambda value: value if isinstance(value, str) else "")

@@ -18,7 +18,7 @@ def test_a_queue_s_path_needs_no_quotes(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("[queues.a]\nwieght = 2", 'queues."a": wieght: unknown field; did you mean "weight"'),
+        ("[queues.a]\nwieght = 2", 'queues.a.wieght: unknown field; did you mean "weight"'),
         ("[queues.a]\ngaurantee = {cpu = 2}", 'did you mean "guarantee"'),
         ('[queues.a.b]\n[queues."a.b"]', "has two tables"),
         ('driver_where = "a &"', "driver_where: expected a label"),

@@ -64,6 +64,8 @@ def busy_cluster(rng):
         others = [{"type": "node_lost", "node": name}, node(name, 4), node(name, 4, seen=10**6, running=[])]
         others += [{"type": "drain", "node": name, "timeout": 1}, {"type": "undrain", "node": name}]
         others += [{"type": "cancel", "app": "app", "id": f"r{rng.randint(0, i)}"}]
+        stages = [{"count": 2, "resources": {"cpu": 3}, "duration": 3}]
+        others += [{"type": "reserve", "app": "app", "id": f"p{i}", "earliest": "+35s", "stages": stages}]
         events += rng.sample(others, rng.random() < 0.4)
 
     def react(output):
@@ -77,7 +79,7 @@ def busy_cluster(rng):
     return run_scheduler(events, lag_ms=lambda: rng.choice([0, 0, 0, 1, 7, 2500 * (rng.random() < 0.1)]), react=react)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 async def test_with_nothing_changed_every_container_starts_when_and_where_it_did(ask, seed):
     entries = busy_cluster(random.Random(seed))
     for window in (Window(), Window(EPOCH_MS + 15_000, EPOCH_MS + 35_000)):

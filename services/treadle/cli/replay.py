@@ -1,8 +1,6 @@
 """`treadle replay`."""
 
-import time
 from collections.abc import Callable
-from typing import Any
 
 import click
 import msgspec
@@ -19,10 +17,12 @@ from treadle.cli.reporting import (
     report_option,
 )
 from treadle.cli.tables import json_option, print_json
+from treadle.cli.times import time_option
 from treadle.core.decide import Decision
 from treadle.core.expr import parse
-from treadle.core.quantities import Invalid, duration_ms, instant_in_words, instant_ms
+from treadle.core.quantities import Invalid, instant_in_words
 from treadle.errors import Refused, TreadleError
+from treadle.gateway.redaction import redacted
 from treadle.journal import Entry
 from treadle.replay.configfile import read_config
 from treadle.replay.page import write_page
@@ -33,7 +33,7 @@ from treadle.replay.verify import Verdict, verify
 from treadle.replay.whatif import Changes, read_nodes, what_if
 from treadle.replay.window import Window
 from treadle.replay.wording import tables
-from treadle_schemas.outputs import Allocated, Output, State
+from treadle_schemas.outputs import Output
 
 Write = Callable[[list[Output]], object]
 
@@ -43,8 +43,8 @@ Write = Callable[[list[Output]], object]
 @click.option("--config", metavar="TOML", help="What if this had been the configuration?")
 @click.option("--add-nodes", metavar="FILE", help="What if there had also been the nodes of this event file?")
 @click.option("--without-nodes", metavar="EXPR", help="What if the nodes that match this expression had been missing?")
-@click.option("--from", "start", metavar="TIME", help="Begin here, with the state as it was.")
-@click.option("--to", "--at", "end", metavar="TIME", help="End here, and report the state as it was then.")
+@time_option("--from", "from_ms", help="Begin here, with the state as it was.")
+@time_option("--to", "--at", "to_ms", help="End here, and report the state as it was then.")
 @events_option
 @report_option
 @json_option
@@ -54,8 +54,8 @@ def replay(
     config: str | None,
     add_nodes: str | None,
     without_nodes: str | None,
-    start: str | None,
-    end: str | None,
+    from_ms: int | None,
+    to_ms: int | None,
     events: str | None,
     page: str | None,
     as_json: bool,
@@ -70,22 +70,22 @@ def replay(
     if checking and (asking or page):
         raise click.UsageError("--verify checks what happened; it goes with neither a what-if nor --report")
     try:
-        window = Window(_time_ms(start, "--from"), _time_ms(end, "--to"))
         without = None if without_nodes is None else parse(without_nodes, "--without-nodes")
     except Invalid as error:
         raise TreadleError(str(error)) from None
-    if window.from_ms is not None and window.to_ms is not None and window.from_ms > window.to_ms:
+    if from_ms is not None and to_ms is not None and from_ms > to_ms:
         raise TreadleError("--from is later than --to; swap them")
     refuse_overwriting([config, add_nodes, bus_url.removeprefix("sqlite:")], [events, page])
     changes = Changes(
         None if config is None else read_config(config), () if add_nodes is None else read_nodes(add_nodes)
     )
+    window = Window(from_ms, to_ms)
     recording = Recording(window, asking, without)
 
     async def replayed() -> Verdict | dict[str, Tally]:
         async with open_bus(bus_url, cluster) as bus:
             with long_run() as progress, output_writer(events) as write:
-                shown: Write = write if events is None else lambda outputs: write(list(map(_without_env, outputs)))
+                shown: Write = write if events is None else lambda outputs: write(list(map(redacted, outputs)))
                 if checking:
                     return await _verify(bus, window, shown, progress)
                 return await _tally(bus, recording, changes if asking else None, shown, progress)
@@ -95,21 +95,6 @@ def replay(
         _print_verdict(result, as_json, events == "-")
     else:
         _print_runs(result, recording, cluster, page, as_json, events == "-")
-
-
-def _time_ms(text: str | None, option: str) -> int | None:
-    now_ms = time.time_ns() // 1_000_000
-    if text is None:
-        return None
-    return now_ms - duration_ms(text[1:], option) if text.startswith("-") else instant_ms(text, now_ms, option)
-
-
-def _without_env(output: Any) -> Any:
-    if isinstance(output, Allocated) and output.env:
-        return msgspec.structs.replace(output, env=dict.fromkeys(output.env, "(hidden)"))
-    if isinstance(output, State):
-        return msgspec.structs.replace(output, containers=list(map(_without_env, output.containers)))
-    return output
 
 
 async def _verify(bus: Bus, window: Window, write: Write, progress: Progress) -> Verdict:

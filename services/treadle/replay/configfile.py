@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-import msgspec
-
 from treadle.core.quantities import Invalid
 from treadle.core.settings import Settings
 from treadle.errors import TreadleError
 from treadle.files import File, name_of, read_toml, to_struct
 from treadle_schemas.config import Config, QueueConfig
-from treadle_schemas.decode import explain
 
 
 def read_config(path: File) -> Config:
@@ -22,11 +19,8 @@ def read_config(path: File) -> Config:
         for name, queue in _by_path(table["queues"], ""):
             if name in queues:
                 raise TreadleError(f'{name_of(path)}: queue "{name}" has two tables; merge them')
-            try:
-                queues[name] = msgspec.convert(queue, QueueConfig)
-            except msgspec.ValidationError as error:
-                raise TreadleError(f'{name_of(path)}: queues."{name}": {explain(error, QueueConfig).message}') from None
-        table["queues"] = msgspec.to_builtins(queues)
+            queues[name] = queue
+        table["queues"] = queues
     config = to_struct(table, Config, path)
     try:
         Settings(config, 0)

@@ -13,7 +13,7 @@ import msgspec
 
 from treadle.bus import Bus
 from treadle.errors import Unreachable
-from treadle.replay.eventfile import Batch, read_batches, record_of
+from treadle.replay.eventfile import Batch, record_of
 from treadle.replay.order import Order
 from treadle_schemas import outputs, topics
 from treadle_schemas.inputs import Drain, Heartbeat, NodeLost, Release, Request, Sync, Undrain, Unreadable
@@ -32,7 +32,6 @@ Name = tuple[str, str]
 async def play(bus: Bus, batches: Iterator[Batch], speed: float, refuse: Callable[[int, Unreadable], object]) -> int:
     """Returns how many lines were acted out, once nothing more can happen. `refuse` is given each bad line."""
     player = Player(speed, refuse)
-    batches = read_batches(batches) if isinstance(batches, str) else batches
     batch = next(batches, None)
     reader = await bus.reader(await bus.ends(topics.ALLOCATIONS, topics.OUTCOMES))
     order = await Order.begin(bus)

@@ -163,12 +163,8 @@ class Simulator:
         return deadline is not None and deadline <= self.now_ms
 
     def _end_due(self) -> None:
-        while releases := self._due_releases():
-            self._decide(releases, INPUTS)
-
-    def _due_releases(self) -> list[Received]:
-        releases: list[Received] = []
         while self._moments and self._moments[0] <= (self.now_ms, self._turn):
+            releases: list[Received] = []
             for app, container, ending in self._endings.pop(heappop(self._moments)):
                 if self._next_ending.get(container) is ending:
                     del self._next_ending[container]
@@ -177,7 +173,8 @@ class Simulator:
                         releases.append(Received(FILE, 0, 0, release))
                         if ending is not AT_ONCE:
                             self._progress_ms = max(self._progress_ms, self.now_ms)
-        return releases
+            if releases:
+                self._decide(releases, INPUTS)
 
     def _decide(self, inputs: list[Received], upto: int, runtimes: dict[int, int] | None = None) -> Decision:
         decision = decide(self.state, inputs, self.now_ms, upto)

@@ -149,7 +149,8 @@ class Rerun:
         if isinstance(message, Configure) and self.config is not None:
             return None
         if isinstance(message, Cancel) and message.containers:
-            keys = self._keys(message.containers)
+            # An id that the cancel did not reach was an earlier attempt's, and must not stop a later one.
+            keys = self._keys(tuple(f.container for f in effects if isinstance(f, (facts.Stopping, facts.Dismissed))))
             requests = filter(None, (self.state.request(*name) for name in sorted({key[:2] for key in keys})))
             ids = tuple(c.id for request in requests for c in request.containers.values() if key_of(c) in keys)
             return replace(message, containers=ids) if ids else None
@@ -159,7 +160,8 @@ class Rerun:
         """Only its description counts, and which containers it showed to be lost."""
         haunted = any(isinstance(fact, facts.Described) and fact.haunted for fact in effects)
         healthy = heartbeat.healthy and not haunted
-        lost = tuple(f.container for f in effects if isinstance(f, facts.Ended) and f.reason == "node_lost")
+        exited = {report.container for report in heartbeat.exited}
+        lost = tuple(f.container for f in effects if isinstance(f, facts.Ended) and f.container not in exited)
         seen = running = None
         if lost and (node := self.state.nodes.by_name.get(heartbeat.node)):
             keys = self._keys(lost)

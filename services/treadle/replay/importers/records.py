@@ -15,7 +15,7 @@ Note = Callable[[str], None]
 TRACE_BYTES: Final = 512 << 20
 """A trace is sorted in memory."""
 
-_NUMBER: Final = re.compile(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+)([eE][-+]?\d)?", re.ASCII)
+_NUMBER: Final = re.compile(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 
 
 def ignore(_note: str) -> None:
@@ -26,7 +26,7 @@ def number(text: str, place: str, line: int, field: str) -> int | float:
     """A cell's number, as an integer if it is one."""
     if text.isascii() and text.isdigit() and len(text) <= 18:
         return int(text)
-    if not _NUMBER.fullmatch(text):
+    if not _NUMBER.fullmatch(text) or abs(float(text)) >= 1e18:
         raise TreadleError(f'{place}:{line}: {field}: cannot read "{text[:40]}"; write a plain number, such as 1024')
     value = float(text)
     return int(value) if value.is_integer() else value

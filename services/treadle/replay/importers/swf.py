@@ -1,5 +1,6 @@
 """The Standard Workload Format of the Parallel Workloads Archive. A processor is a one-core node, and a job a gang."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -64,7 +65,7 @@ def _read(path: File) -> tuple[dict[str, int], list[Job]]:
     place = name_of(path)
     sizes: dict[str, int] = {}
     jobs = []
-    for line, text in enumerate(read_text(path, TRACE_BYTES).split("\n"), 1):
+    for line, text in enumerate(io.StringIO(read_text(path, TRACE_BYTES), newline=None), 1):
         if size := _SIZE.match(text.lstrip()):
             sizes.setdefault(size[1].lower(), int(size[2]))
         if cells := text.partition(";")[0].split():
