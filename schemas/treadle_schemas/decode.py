@@ -55,8 +55,8 @@ def _types(topic: str) -> tuple[Any, ...]:
 
 @cache
 def decoder(topic: str) -> msgspec.json.Decoder[Any]:
-    """The strict decoder behind `decode`."""
-    return msgspec.json.Decoder(reduce(or_, _types(topic), _Never))
+    """The decoder behind `decode`. It reads 4.0 and "4" as 4, as spreadsheets and templates write them."""
+    return msgspec.json.Decoder(reduce(or_, _types(topic), _Never), strict=False)
 
 
 def decode(topic: str, data: bytes) -> Message:
@@ -181,7 +181,7 @@ def _with_keys(path: str, complaint: str, struct: type, value: Any) -> str:
 
 def _complaint(value: object, struct: type) -> str:
     try:
-        msgspec.convert(value, struct)
+        msgspec.convert(value, struct, strict=False)
     except msgspec.ValidationError as error:
         return str(error)
     return ""

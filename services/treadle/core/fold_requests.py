@@ -1,5 +1,7 @@
 """What each fact about a request or a container does to the state."""
 
+from math import isqrt
+
 from treadle.core import announce as told
 from treadle.core.announce import announce
 from treadle.core.model import Container, Hold, Reason, Request
@@ -33,7 +35,8 @@ def accepted(state: State, fact: facts.Accepted) -> None:
     request.estimate_ms = kind.runtime_ms()
     if kind.user is not None and kind.user in state.runtimes:
         earlier, last = state.runtimes[kind.user]
-        request.estimate_ms = min(request.estimate_ms, (earlier + last) // 2 + 1)
+        # Limits are padded and habits change; the geometric mean of the two ranks better than either.
+        request.estimate_ms = isqrt(request.estimate_ms * min(request.estimate_ms, (earlier + last) // 2 + 1))
     state.mix.observe(kind, request.count)
     state.waits.enqueue(request)
     state.seq += 1

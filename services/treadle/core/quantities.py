@@ -101,7 +101,7 @@ def container_amounts(resources: Mapping[str, int | float | str], field: str = "
 def duration_ms(value: int | float | str, field: str) -> int:
     """Seconds, or text such as "1h30m"."""
     length = _read_duration(value.strip().lower()) if isinstance(value, str) else min(value, limits.DURATION_MS) * 1000
-    if length < 0:
+    if not length >= 0:  # TOML can spell NaN
         raise Invalid(field, f'cannot read {_shown(value)}; write seconds, or a duration such as "90s" or "1h30m"')
     if length > limits.DURATION_MS:
         raise Invalid(field, f"{_shown(value)} is over 100 years; check its unit", "limit")
