@@ -176,6 +176,12 @@ def test_a_new_cluster_under_the_old_name_does_not_inherit_old_exit_codes(treadl
     assert not alive((tmp_path / "old").read_text())
 
 
+@pytest.mark.parametrize(("flag", "value", "fault"), [("--gpu", 0.5, "whole number"), ("--label", "node=x", "--node")])
+def test_a_node_that_the_scheduler_would_reject_is_refused_at_once(treadle, flag, value, fault):
+    result = treadle.run("agent", flag, value, check=False)
+    assert (result.returncode, fault in result.stderr) == (2, True)
+
+
 def test_a_second_agent_for_the_same_node_is_refused(lab):
     lab.agent()
     lab.shell("job", "true").finished()

@@ -25,6 +25,7 @@ command = ["echo", 1]
 
 [[requests]]
 id = "fit"
+count = "2"
 resources = { cpu = 2 }
 env = { RATE = 0.1 }
 where = "os IN (linux) AND NOT spot"
@@ -40,6 +41,7 @@ def read(tmp_path, data, **flags):
 def test_a_job_file_has_defaults_and_short_forms_and_flags_beat_it(tmp_path):
     fit, report = read(tmp_path, JOB, queue="prod", resources={"gpu": "1"})
     assert (fit.app, fit.id, fit.queue, fit.cwd) == ("données", "fit", "prod", os.getcwd())
+    assert fit.count == 2
     assert fit.resources == {"cpu": 2, "memory": "1 GB", "gpu": "1"}
     assert (fit.env["DEBUG"], fit.env["RATE"]) == ("true", "0.1")
     assert (report.after, report.command, report.resources["cpu"]) == ((Dependency("fit"),), ("echo", "1"), 1)
@@ -104,5 +106,6 @@ def test_a_second_submission_starts_nothing_and_says_so(lab):
     ]
     lab.treadle.run("logs", "-f", "app")
     assert "succeeded already" in lab.treadle.run("submit", "-", input=file.read_text()).stdout
+    assert "succeeded already" in lab.treadle.run("run", "--app", "app", "--id", "once", "true").stderr
     conflict = lab.treadle.run("submit", file, "-n", 2, check=False)
     assert (conflict.returncode, conflict.stdout, "app/once" in conflict.stderr) == (1, "", True)

@@ -185,11 +185,13 @@ class Keeper:
         if not (watching or (self._ending and (self._stirred or now >= self._press_at))):
             return
         self._stirred, self._press_at = False, now + _STOPPING_TICK_SECONDS
+        cpu_seconds = time.process_time()
         needed = watching or any(launched.exit_code is None for launched in self._ending)
         found = self._take_census() if needed or trees.may_have_orphans(self._leaders) else {}
         if watching:
             self._watch(found)
-            self._watch_at = time.monotonic() + max(WATCH_SECONDS, 20 * (time.monotonic() - now))
+            # However many processes there are, watching them takes at most a twentieth of a core.
+            self._watch_at = time.monotonic() + max(WATCH_SECONDS, 20 * (time.process_time() - cpu_seconds))
         for launched in list(self._ending):
             if (tree := found.get(launched.container, [])) or launched.exit_code is None:
                 if launched.kill_at is None:

@@ -24,12 +24,15 @@ from treadle.agent.running import Running
 from treadle.agent.scripts import Check, ScriptFailed, labels_from, run_script
 from treadle.agent.shipping import Shipping
 from treadle.bus import Bus, BusDown
+from treadle.core.decide import decide
 from treadle.core.quantities import Invalid, amounts, in_words, outward
+from treadle.core.state import State
 from treadle.errors import TreadleError
 from treadle.home import home
 from treadle_schemas import limits, topics
 from treadle_schemas.decode import decode
-from treadle_schemas.inputs import Heartbeat, Unreadable
+from treadle_schemas.inputs import Heartbeat, Received
+from treadle_schemas.outputs import Rejected
 from treadle_schemas.values import Quantity
 
 log = logging.getLogger(__name__)
@@ -102,10 +105,7 @@ class Agent:
         self._changed, self._registered = asyncio.Event(), asyncio.Event()
         self._usage_due = 0.0
         self._running = self._prepare_to_run() if options.run else None
-        if len(options.node.encode()) > limits.NODE_NAME_BYTES:
-            raise TreadleError(f"--node: a node's name has at most {limits.NODE_NAME_BYTES} bytes")
-        if isinstance(checked := decode(topics.HEARTBEATS, self._heartbeat()), Unreadable):
-            raise TreadleError(checked.message)
+        _check(self._heartbeat())
 
     def _prepare_to_run(self) -> Running:
         options, saved = self._options, self._saved
@@ -234,6 +234,14 @@ class Agent:
                 state.save(self._folder, data)
             except OSError as error:
                 log.warning("cannot write %s: %s", self._folder.state, error.strerror)
+
+
+def _check(heartbeat: bytes) -> None:
+    """Nothing answers a heartbeat, so the agent asks a core of its own what the scheduler would say."""
+    received = Received(topics.HEARTBEATS, 0, 0, decode(topics.HEARTBEATS, heartbeat))
+    for output in decide(State(), [received], 0).outputs:
+        if isinstance(output, Rejected):
+            raise TreadleError(output.message)
 
 
 def _usable_cgroup(named: Path | None) -> str | None:

@@ -21,7 +21,7 @@ BURST_SECONDS: Final = 64
 """An agent that was quiet may send this many seconds' worth at once."""
 KEPT_BYTES: Final = 1 << 30
 KEPT_CONTAINERS: Final = 10_000
-_PIECE_BYTES: Final = 1 << 16
+_PIECE_BYTES: Final = 1 << 17  # JSON may spell a byte in six, and that still fits a record.
 _BATCH_BYTES: Final = 1 << 20
 _GATHER_SECONDS: Final = 0.02
 _STREAMS: Final[tuple[Stream, ...]] = ("stdout", "stderr")
@@ -54,7 +54,7 @@ class Shipping:
                 self._wanted.clear()
             now = time.monotonic()
             paid_until = max(paid_until, now - BURST_SECONDS) + size / self._rate
-            await asyncio.sleep(max(paid_until - now, 0 if size >= _PIECE_BYTES else _GATHER_SECONDS))
+            await asyncio.sleep(max(paid_until - now, 0 if size >= _PIECE_BYTES // 2 else _GATHER_SECONDS))
 
     async def _ship(self, bus: Bus) -> int:
         logs: list[Log] = []

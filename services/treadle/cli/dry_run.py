@@ -52,8 +52,8 @@ def show_dry_run(bus_url: str, cluster: str, requests: list[Request], as_json: b
 
 def forecast(state: State, requests: list[Request]) -> tuple[list[Forecast], list[Stopping]]:
     now_ms = max(state.now_ms, round(time.time() * 1000))
-    _settle(state, [], now_ms)  # What is due anyway is not these requests' doing.
-    outputs = _settle(state, [Received(topics.REQUESTS, 0, n, request) for n, request in enumerate(requests)], now_ms)
+    settle(state, [], now_ms)  # What is due anyway is not these requests' doing.
+    outputs = settle(state, [Received(topics.REQUESTS, 0, n, request) for n, request in enumerate(requests)], now_ms)
     forecasts = {(r.app, r.id): Forecast(r.app, r.id, r.count, Counter()) for r in requests}
     for output in outputs:
         if not (one := forecasts.get((getattr(output, "app", ""), getattr(output, "request", "")))):
@@ -72,7 +72,7 @@ def forecast(state: State, requests: list[Request]) -> tuple[list[Forecast], lis
     return list(forecasts.values()), [o for o in outputs if isinstance(o, Stopping) and o.reason == "preempted"]
 
 
-def _settle(state: State, inputs: list[Received], now_ms: int) -> list[Output]:
+def settle(state: State, inputs: list[Received], now_ms: int) -> list[Output]:
     outputs = list((decision := decide(state, inputs, now_ms)).outputs)
     while decision.more:
         outputs += (decision := decide(state, [], now_ms)).outputs

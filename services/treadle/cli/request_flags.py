@@ -58,10 +58,10 @@ def fields_of(flags: dict[str, Any], command: tuple[str, ...]) -> dict[str, Any]
     fields = dict(flags)
     fields["resources"] = resources_of(fields)
     fields["command"] = list(command)
-    fields["nodes"], fields["racks"] = _names(flags["nodes"], "--node"), _names(flags["racks"], "--rack")
+    fields["nodes"], fields["racks"] = names_of(flags["nodes"], "--node"), names_of(flags["racks"], "--rack")
     deny = {
-        "nodes": _names(fields.pop("deny_node"), "--deny-node"),
-        "racks": _names(fields.pop("deny_rack"), "--deny-rack"),
+        "nodes": names_of(fields.pop("deny_node"), "--deny-node"),
+        "racks": names_of(fields.pop("deny_rack"), "--deny-rack"),
     }
     fields["deny"] = {kind: names for kind, names in deny.items() if names}
     fields["env"] = dict(map(_variable, flags["env"]))
@@ -89,7 +89,7 @@ def app_and_id(app: str, id: str | None) -> tuple[str, str | None]:
     return app, id
 
 
-def _names(lists: tuple[str, ...], flag: str) -> list[str]:
+def names_of(lists: tuple[str, ...], flag: str) -> list[str]:
     names = [name.strip() for text in lists for name in text.split(",") if name.strip()]
     if lists and not names:  # An unset shell variable must not lift a constraint.
         raise click.BadParameter("it names nothing", param_hint=flag)

@@ -67,7 +67,7 @@ class _Run:
     def __init__(self, client: Client, request: Request, quiet: bool, as_json: bool) -> None:
         self._client, self._request, self._quiet, self._as_json = client, request, quiet, as_json
         self._status = 0
-        self._waited = False
+        self._waited = self._started = False
         self._stopping: set[str] = set()
 
     async def to_the_end(self, app: App) -> int:
@@ -122,6 +122,7 @@ class _Run:
             self._waited = True
             self._say(f"{event.app}/{event.request} waits: {event.message}")
         elif isinstance(event, Allocated):
+            self._started = True
             if self._request.count == 1 and (self._waited or event.attempt > 1):
                 self._say(f"started on {event.node}" + (f", attempt {event.attempt}" if event.attempt > 1 else ""))
         elif isinstance(event, Stopping):
@@ -132,6 +133,8 @@ class _Run:
         elif isinstance(event, Finished):
             if event.status == "cancelled" and not self._stopping:
                 self._say(f"{event.app}/{event.request} was cancelled")
+            elif not self._started:
+                self._say(f"{event.app}/{event.request} {event.status} already; to run it again, give another --id")
             self._status = 0 if event.status == "succeeded" else self._status or 1
 
     def _released(self, event: Released) -> None:
