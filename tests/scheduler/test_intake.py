@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -97,3 +98,14 @@ async def test_commands_that_change_nothing_may_expire(world):
     host.kill(restart_after=1)
     await world.bus.trim(await world.bus.ends("config", "labels", "requests", "heartbeats"))
     await place(world, "second")
+
+
+@scenario
+async def test_a_heartbeat_that_was_overtaken_on_another_partition_is_ignored(world):
+    keys = {world.broker.partition_of("heartbeats", key)[1]: key for key in "abcdefgh"}
+    for partition, cpu in ((1, 8), (0, 1)):
+        await world.bus.send("heartbeats", [(keys[partition], json.dumps(heartbeat("n1", cpu)).encode())])
+    world.add_scheduler()
+    await world.send(request("job", cpu=8))
+    [waiting] = await world.until(lambda: about(world, "waiting", "job"))
+    assert waiting["code"] == "too_big"

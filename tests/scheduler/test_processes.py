@@ -7,7 +7,7 @@ import signal
 
 from tests.scheduler.scenario import request
 from tests.waiting import eventually
-from treadle.bus import read_to
+from treadle.bus import open_bus, read_to
 from treadle.core.decide import decide
 from treadle.core.state import State
 from treadle.journal import current_leader, state_at
@@ -129,3 +129,19 @@ def test_what_has_ended_needs_no_full_garbage_collection():
         assert gc.collect() < 50
     finally:
         gc.enable()
+
+
+async def test_a_scheduler_that_loses_the_lead_frees_its_state(sqlite_url):
+    def copies():
+        return sum(type(found) is State and "fenced" in found.apps for found in gc.get_objects())
+
+    async with open_bus(sqlite_url) as bus:
+        await send(bus, CONFIG, NODE, request("a", app="fenced"))
+        scheduler = asyncio.create_task(serve(bus, leading=(leading := asyncio.Event())))
+        await until_said(bus, "allocations", "allocated", "a")
+        await bus.fence()
+        await eventually(lambda: not leading.is_set())
+        await leading.wait()
+        assert copies() == 1
+        scheduler.cancel()
+        await asyncio.wait([scheduler])

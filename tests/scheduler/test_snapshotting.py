@@ -20,6 +20,6 @@ async def test_snapshots_grow_no_faster_than_the_journal_and_rest_when_it_does(w
     await asyncio.sleep(5)
     written = size(world, "snapshots")
     assert len([found async for found in manifests(world.bus)]) > 2
-    assert written < 2 * size(world, "journal")
+    assert written < size(world, "journal")
     await asyncio.sleep(60)
     assert size(world, "snapshots") == written

@@ -19,6 +19,8 @@ def trim(bus_url: str, cluster: str, keep: str | None, dry_run: bool) -> None:
     What is deleted can no longer be replayed, and an audit store that is rebuilt will lack it.
     """
     from treadle.journal.trim import trim
+    from treadle.projection import open_store
+    from treadle.projection.database import store_path
 
     try:
         before_ms = None if keep is None else int(time.time() * 1000) - duration_ms(keep, "--keep")
@@ -27,6 +29,9 @@ def trim(bus_url: str, cluster: str, keep: str | None, dry_run: bool) -> None:
 
     async def main() -> str:
         async with open_bus(bus_url, cluster) as bus:
+            if not dry_run and store_path(bus).exists():  # What the store has not read yet would be lost to it.
+                async with open_store(bus) as store:
+                    await store.catch_up()
             kept = await trim(bus, before_ms=before_ms, dry_run=dry_run)
         when = instant_in_words(kept.time_ms)
         return f"{'would delete' if dry_run else 'deleted'} the journal up to entry {kept.sequence}, of {when}"

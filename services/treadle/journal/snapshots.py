@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Final
-from zlib import crc32
+from zlib import compress, crc32, decompress
 
 import msgspec
 
@@ -20,20 +20,20 @@ from treadle_schemas.journal import FORMAT, Chunk, Manifest, Offsets, SnapshotPi
 SNAPSHOTS: Final = (topics.SNAPSHOTS, 0)
 
 _BATCH_RECORDS: Final = 1000
-_BATCHES: Final = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_BATCHES: Final = msgspec.msgpack.Decoder(list[memoryview])
 _RECORDS: Final = msgspec.msgpack.Decoder(list[SnapshotRecord])
 
 
 def _encode(state: State) -> bytes:
-    """A list of lists of records, so that neither side holds more than one of the inner lists decoded."""
+    """A list of compressed lists of records, so that neither side holds more than one of them unpacked."""
     records = dump(state)
     batches = iter(lambda: list(islice(records, _BATCH_RECORDS)), [])
-    return msgspec.msgpack.encode([msgspec.Raw(msgspec.msgpack.encode(batch)) for batch in batches])
+    return msgspec.msgpack.encode([compress(msgspec.msgpack.encode(batch), level=1) for batch in batches])
 
 
 def _records(data: bytes | bytearray) -> Iterator[SnapshotRecord]:
     for batch in _BATCHES.decode(data):
-        yield from _RECORDS.decode(batch)
+        yield from _RECORDS.decode(decompress(batch))
 
 
 async def write(bus: Bus, state: State, bookmark: Bookmark, journal_bytes: int, positions: Offsets) -> Manifest:

@@ -84,7 +84,8 @@ class Leader:
         for record in records:
             message = decode(record.topic, record.value)
             if isinstance(message, Heartbeat):
-                self._liveness.hear(message.node)
+                if not self._liveness.hear(message.node, record):
+                    continue
                 # After one that is news, the state no longer tells whether the node's next one is.
                 if message.node not in changing and not self._is_news(message):
                     continue

@@ -10,6 +10,7 @@ from collections import OrderedDict
 from itertools import islice, takewhile
 from typing import Final
 
+from treadle.bus import Record
 from treadle.core.model import Node
 from treadle.core.state import State
 from treadle.scheduler.intake import TROUBLE_SECONDS
@@ -31,11 +32,18 @@ class Liveness:
         # The longest silent first. A new leader gives every node a full timeout.
         self._heard = OrderedDict.fromkeys((name for name, node in state.nodes.by_name.items() if node.live), 0.0)
         self._fresh: list[str] = []
+        self._latest: dict[str, tuple[int, float]] = {}
         self.braked: dict[str, None] = {}
         self._next_loss = 0.0
 
-    def hear(self, node: str) -> None:
+    def hear(self, node: str, record: Record) -> bool:
+        """False if a later heartbeat has overtaken this one, as those sent without a key can, by another partition."""
         self._fresh.append(node)
+        partition, time = self._latest.get(node, (record.partition, 0))
+        if partition != record.partition and time > record.time:
+            return False
+        self._latest[node] = record.partition, record.time
+        return True
 
     def verdicts(self, state: State, heard_until: float) -> list[Verdict]:
         """Call when every heartbeat up to `heard_until`, on the steady clock, has been heard and decided on."""
@@ -73,6 +81,7 @@ class Liveness:
             log.warning("%d nodes fell silent together: they take nothing new, and are given up slowly", silent)
         for name in overdue:
             del self._heard[name]
+            self._latest.pop(name, None)
         silenced: list[Verdict] = []
         lost = []
         for node in _live(state, overdue):

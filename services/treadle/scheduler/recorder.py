@@ -1,6 +1,7 @@
 """Calls `decide`, and turns each call into an entry and its outputs."""
 
 import asyncio
+import gc
 from typing import Final, TypeAlias
 
 import msgspec
@@ -72,6 +73,7 @@ class Recorder:
         """Read the state anew, as it was after the last entry."""
         self.state = State()
         await self._outbox.flush()
+        gc.collect()
         async with await Follower.at(self._bus, sequence=self.sequence) as follower:
             while follower.bookmark.sequence < self.sequence:  # One's own commit is not readable at once.
                 await asyncio.sleep(0.01)

@@ -51,7 +51,6 @@ class Scheduler:
     name: str = field(default_factory=lambda: f"{socket.gethostname()}:{os.getpid()}")
     clock: Clock = field(default_factory=Clock)
     write_snapshot: Callable[[Bus], Awaitable[object]] = write_in_child
-    collect_garbage: Callable[[], object] = gc.collect
     _rest_until: float = field(default=0, init=False)
 
     async def run(self) -> None:
@@ -61,16 +60,16 @@ class Scheduler:
                 await self.bus.check_retention()
                 await self._stand_and_lead(newcomer)
             except (BusDown, PositionExpired) as error:
+                earlier, complaint = complaint, str(error)
                 if self.leading.is_set():
-                    log.warning("no longer leading: %s", error)
-                elif str(error) != complaint:
-                    log.warning("%s; trying again", error)
-                complaint = str(error)
+                    log.warning("no longer leading: %s", complaint)
+                elif complaint != earlier:
+                    log.warning("not leading: %s", complaint)
             finally:
                 self.leading.clear()
             newcomer = False
-            self.collect_garbage()
             await asyncio.sleep(RETRY_SECONDS)
+            gc.collect()  # Not sooner: until this task has waited, the error's traceback holds the old state.
 
     async def _stand_and_lead(self, newcomer: bool) -> None:
         async with await Follower.latest(self.bus) as follower:

@@ -21,9 +21,9 @@ LONGEST_PAUSE_SECONDS: Final = 3600
 
 
 async def keep_snapshots(bus: Bus, recorder: Recorder, write: Callable[[Bus], Awaitable[object]]) -> None:
-    """Have one written whenever the journal has grown by the size of the last.
+    """Have one written whenever the journal has grown by twice the size of the last.
 
-    So snapshots take room in proportion to the journal, and a start reads about two snapshots' worth at most.
+    So snapshots take room in proportion to the journal, and the tail that a start must fold in proportion to the state.
     """
     due_at, pause = LEAST_JOURNAL_BYTES, CHECK_SECONDS
     while True:
@@ -33,7 +33,7 @@ async def keep_snapshots(bus: Bus, recorder: Recorder, write: Callable[[Bus], Aw
         try:
             async with aclosing(manifests(bus)) as found:
                 if newest := await anext(found, None):
-                    due_at = newest[0].journal_bytes + max(newest[0].size, LEAST_JOURNAL_BYTES)
+                    due_at = newest[0].journal_bytes + max(2 * newest[0].size, LEAST_JOURNAL_BYTES)
             if recorder.journal_bytes >= due_at:
                 await write(bus)
             pause = CHECK_SECONDS

@@ -62,7 +62,7 @@ def crash_ahead_of_the_standbys(world, host):
 
 
 def stall_the_broker(world, _):
-    world.broker.down_until = now() + world.rng.uniform(0.1, 6)
+    world.broker.down_until = max(world.broker.down_until, now() + world.rng.uniform(0.1, 6))
 
 
 def fill_the_disk(world, _):
@@ -88,6 +88,7 @@ def damage_a_snapshot(world, _):
         value = bytearray(records[index].value)
         value[world.rng.randrange(len(value))] ^= 1 << world.rng.randrange(8)
         records[index] = msgspec.structs.replace(records[index], value=bytes(value))
+        world.snapshots_damaged = True
 
 
 def trim_the_journal(world, _):

@@ -30,6 +30,7 @@ def in_miniature():
     with ExitStack() as stack:
         for name, value in sizes.items():
             stack.enter_context(patch(f"treadle.{name}", value))
+        stack.enter_context(patch("gc.collect", int))  # It would take most of the time.
         yield
 
 
@@ -73,7 +74,6 @@ class Host:
             name=self.name,
             clock=VirtualClock(self.machine),
             write_snapshot=take_snapshot,
-            collect_garbage=lambda: None,
             **options,
         )
         self.task = self.process.start(self.scheduler.run())
@@ -121,7 +121,8 @@ class Node:
         world = self.world
         while True:
             # A node finds its way back to the bus a little later than the scheduler does.
-            while (wait := max(self.silent_until, world.broker.down_until * 1.02) - now()) > 0:
+            late = 0.3 if world.broker.down_until else 0
+            while (wait := max(self.silent_until, world.broker.down_until + late) - now()) > 0:
                 await asyncio.sleep(wait)
             self._work()
             exited = [{"container": container, "exit_code": code} for container, code in self.exited.items()]
@@ -158,7 +159,7 @@ class World:
         self.runtimes = {}
         """By request id."""
         self.loss = self.slowness = self.repeats = self.failures = 0.0
-        self.ended = False
+        self.ended = self.snapshots_damaged = False
         self.bus = MemoryBus(self.broker, FaultyLink(self, self.machine, Process()))
 
     async def __aenter__(self):
