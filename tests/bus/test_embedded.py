@@ -178,3 +178,14 @@ async def test_a_file_of_the_first_format_still_opens(home):
         assert await values(bus, "requests") == [b"first", b"second"]
         assert await (await bus.fence()).commit({"outcomes": plain(b"new")}) == {("outcomes", 0): 2}
         assert await values(bus, "outcomes") == [b"committed", b"new"]
+
+
+async def test_a_copy_made_while_it_runs_is_a_bus_whose_readers_block_no_writer(bus, home):
+    await bus.send("requests", plain(b"saved"))
+    with closing(sqlite3.connect(home / "bus.db")) as connection:
+        connection.execute("VACUUM INTO ?", [str(home / "copy.db")])
+    async with open_bus(f"sqlite:{home / 'copy.db'}", bus.cluster) as copy:
+        with closing(sqlite3.connect(home / "copy.db", isolation_level=None)) as reading:
+            reading.executescript("BEGIN; SELECT count(*) FROM batches")
+            await copy.send("requests", plain(b"new"))
+        assert await values(copy, "requests") == [b"saved", b"new"]

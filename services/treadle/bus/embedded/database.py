@@ -25,6 +25,7 @@ _RETRY_SECONDS: Final = 0.001
 _TURN_SECONDS: Final = 0.01
 _GAP_SECONDS: Final = 2 * _RETRY_SECONDS
 _SETTINGS: Final = (
+    "journal_mode = WAL",  # which a copy made with VACUUM INTO has lost
     "synchronous = FULL",
     "temp_store = MEMORY",
     "wal_autocheckpoint = 0",
