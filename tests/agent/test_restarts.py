@@ -11,7 +11,7 @@ from tests.waiting import eventually, wait_for
 from treadle import client as asynchronous
 from treadle import scheduler
 from treadle.agent import service, state
-from treadle.bus import BusDown, open_bus
+from treadle.bus import BusDown, BusError, open_bus
 from treadle.client.blocking import connect
 from treadle_schemas.config import Config
 from treadle_schemas.inputs import Configure
@@ -74,9 +74,14 @@ def test_work_goes_on_through_an_outage_of_the_scheduler(lab):
 
 async def test_work_goes_on_through_an_outage_of_the_bus(tidy, sqlite_url, cluster, tmp_path):
     class Unplugged:
-        """The bus as the agent sees it, from behind a cable that can be pulled."""
+        """The bus as the agent sees it, under strict ACLs, and from behind a cable that can be pulled."""
 
         down, refused = False, 0
+
+        async def send(self, topic, messages):
+            if topic == "requests":
+                raise BusError("nodes may not write here")
+            return await self.__getattr__("send")(topic, messages)
 
         def __getattr__(self, name):
             if self.down and name in ("send", "ends", "reader"):
@@ -96,7 +101,7 @@ async def test_work_goes_on_through_an_outage_of_the_bus(tidy, sqlite_url, clust
         await eventually(lambda: cable.refused > 8)
         cable.down = False
         [ending] = [event async for event in first.events() if isinstance(event, Released)]
-        assert (ending.exit_code, await second.finished()) == (5, "succeeded")
+        assert (ending.attempt, ending.exit_code, await second.finished()) == (1, 5, "succeeded")
         assert [log.text async for log in client.logs(container=ending.container, follow=True)] == ["out\n", ""]
         assert (tmp_path / "starts").read_text() == "first\nsecond\n"
         for task in tasks:

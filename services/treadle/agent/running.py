@@ -17,7 +17,7 @@ from treadle.agent.link import Link
 from treadle.agent.protocol import Ended, Holding, News, Printed, Quit, Setup
 from treadle.agent.shipping import Shipping
 from treadle.agent.state import require_format
-from treadle.bus import Bus, BusDown, BusError, Partition, PositionExpired, Reader, Record, read_to
+from treadle.bus import Bus, BusDown, BusError, PositionExpired, Positions, Reader, Record, read_to
 from treadle.client import Client
 from treadle.client.records import known
 from treadle.errors import Unreachable
@@ -43,6 +43,7 @@ class Running:
         self._saved = book.saved
         self._link = Link(folder)
         self._greeted = False
+        self._arrival: Positions | None = None
         self._idle = asyncio.Event()
 
     # The keeper
@@ -99,12 +100,15 @@ class Running:
 
     # The scheduler
 
-    async def check_cluster(self, bus: Bus) -> None:
+    async def prepare(self, bus: Bus) -> None:
         """Call before the first heartbeat, which must not report another cluster's containers."""
-        while self._saved.position and self._saved.anchor:
+        saved = self._saved
+        while True:
             try:
-                if await _differs(bus, (topics.ALLOCATIONS, self._saved.position[0]), *self._saved.anchor):
+                if saved.position and saved.anchor and await _differs(bus, saved.position[0], *saved.anchor):
                     await self._start_over()
+                if saved.position is None and not saved.containers:
+                    self._arrival = await bus.ends(topics.ALLOCATIONS)
                 return
             except BusDown:
                 await asyncio.sleep(1)
@@ -125,8 +129,9 @@ class Running:
     async def _follow(self, bus: Bus) -> None:
         partition = await bus.partition_of(topics.ALLOCATIONS, self._node)
         if self._saved.position is None or self._saved.position[0] != partition[1]:
-            end = (await bus.ends(topics.ALLOCATIONS))[partition]
+            end = (self._arrival or await bus.ends(topics.ALLOCATIONS))[partition]
             await self._sync(bus)
+            self._arrival = None
             self._saved.position, self._saved.anchor = (partition[1], end), None
         reader = await bus.reader({partition: self._saved.position[1]})
         try:
@@ -165,9 +170,11 @@ class Running:
             async with Client(bus, by=f"agent on {self._node}") as client:
                 state = await client.state(node=self._node)
         except BusError as error:
-            log.warning("cannot ask the scheduler (%s); what was placed here until now counts as lost", error)
-            self.book.release_all()
-            self._saved.boot = os.urandom(8).hex()
+            # ACLs may keep nodes from writing to `requests`. A node that has just arrived has missed nothing.
+            if not self._arrival:
+                log.warning("cannot ask the scheduler (%s); what was placed here until now counts as lost", error)
+                self.book.release_all()
+                self._saved.boot = os.urandom(8).hex()
             return self._changed()
         if state.seq < (self._saved.seen or 0):
             await self._start_over()
@@ -196,9 +203,9 @@ class Running:
                 self._folder.drop_receipt(container)
 
 
-async def _differs(bus: Bus, partition: Partition, offset: int, time: float) -> bool:
+async def _differs(bus: Bus, number: int, offset: int, time: float) -> bool:
     """Is there no record of that time at that offset? One that has expired proves nothing."""
-    ends = await bus.ends(partition[0])
+    partition, ends = (topics.ALLOCATIONS, number), await bus.ends(topics.ALLOCATIONS)
     if offset >= ends.get(partition, 0):
         return True
     reader = await bus.reader({partition: offset})

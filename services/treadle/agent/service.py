@@ -143,7 +143,7 @@ class Agent:
 
     async def _beat(self) -> None:
         if self._running:
-            await self._running.check_cluster(self._bus)
+            await self._running.prepare(self._bus)
         # A node must not take work before its scripts have had their say.
         scripts = [(self._options.label_script, self._check_labels), (self._options.health_script, self._check_health)]
         checks = [Check(script, check) for script, check in scripts if script]
