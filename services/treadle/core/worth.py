@@ -79,7 +79,7 @@ class Worth:
         self.memory = _Appetite([(memory * weight, gpu * weight) for _, memory, gpu, weight in samples])
         self._fillable = _fillable(samples)
         self._asked = max(MILLI, sum([gpu * weight for _, _, gpu, weight in samples]))
-        self._several = {size: self._asked * UNSEEN_PERCENT // 100 for size in (2, 4, 8)}
+        self._several = dict.fromkeys((2, 4, 8), self._asked * UNSEEN_PERCENT // 100)
         for _, _, gpu, weight in samples:
             if gpu > MILLI:
                 self._several[gpu // MILLI] = self._several.get(gpu // MILLI, 0) + gpu * weight
