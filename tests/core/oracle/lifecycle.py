@@ -17,6 +17,7 @@ class Lifecycle(World):
     def take(self, message):
         """An input that was not rejected."""
         getattr(self, f"take_{message['type']}")(message)
+        self.known = {}
 
     def see(self, output):
         assert output["seq"] > self.seq and output["time"] == self.now
@@ -37,14 +38,14 @@ class Lifecycle(World):
         node = self.nodes.setdefault(beat["node"], Node(beat["node"]))
         rebooted = node.beat and node.beat["boot"] != beat["boot"]
         node.beat, node.live, node.overdue = beat, True, False
-        node.haunted = any(id not in self.containers for id in beat.get("running", ()))
+        running = beat.get("running", ())
+        node.haunted = any(id not in self.containers for id in running)
         exited = {each["container"]: each["exit_code"] for each in beat.get("exited", ())}
         for container in self.on(node):
             if container.id in exited:
                 self.take_release({"container": container.id, "exit_code": exited[container.id]})
-            elif container.id not in beat.get("running", ()):
-                if rebooted or container.allocated["seq"] <= beat.get("seen", 0):
-                    container.ending = ("node_lost", None)
+            elif container.id not in running and (rebooted or container.allocated["seq"] <= beat.get("seen", 0)):
+                container.ending = ("node_lost", None)
 
     def take_label(self, message):
         overrides = self.nodes.setdefault(message["node"], Node(message["node"])).overrides
@@ -102,6 +103,7 @@ class Lifecycle(World):
         while request.unstarted < 0:
             request.again.popitem()
             request.unstarted += 1
+        request.told = request.told if request.pending else None
 
     def take_release(self, message):
         if container := self.containers.get(message["container"]):
@@ -142,6 +144,7 @@ class Lifecycle(World):
         request.told = output
 
     def see_allocated(self, output, request):
+        self.known = {}
         assert output["container"] not in self.issued, "the id was used before"
         self.issued.add(output["container"])
         assert request.pending and output["resources"] == request.resources
@@ -177,6 +180,7 @@ class Lifecycle(World):
             request.broken = reason
 
     def see_released(self, output, request):
+        self.known = {}
         container = self.containers.pop(output["container"])
         assert container.ending or container.deadline <= self.now, "nothing ended it"
         reason, exit_code = container.ending or (None, None)

@@ -101,12 +101,12 @@ class Oracle(Lifecycle):
     def _first_blocked(self, request):
         """The request that this one passes and must not delay, where nothing else bears on when that one starts."""
         waiting = self.waiting()
-        if self.preemptors or any(each.queue != request.queue for each in waiting):
+        if self.preemptors or any(each.queue != request.queue or each.near or each.avoid for each in waiting):
             return None
         blocked = [each for each in waiting if each is not request and self._could_hold(each)]
         for first in blocked:
             if all(each is first or self._surely_before(first, each) for each in [*blocked, request]):
-                return None if first.near or first.avoid else first
+                return first
 
     def _soonest(self, request):
         """When the request finds room, going by `max_runtime` and the deadlines of stops."""
@@ -129,6 +129,8 @@ class Oracle(Lifecycle):
         return allowed and victim.request.queue == request.queue and victim.request.priority < request.priority
 
     def _may_stop(self, request, victim, leaving):
+        if request.near and victim in self.company(request, request.near):
+            return False
         if self._outranks(request, victim):
             return True
         for queue in set(chain(victim.request.queue)) - set(chain(request.queue)):
@@ -176,8 +178,11 @@ class Oracle(Lifecycle):
             is_over = not any(each.id in self.containers for each in victims)
             excused = any(not each.pending or each.near or each.avoid for each in requests)
             assert not is_over or excused, f"{victims} were stopped for one of {requests}, but none started"
-        if not any(each.stop for each in self.containers.values()):
+        stopping = [each for each in self.containers.values() if each.stop]
+        if not stopping:
             self.preemptors, self.debts = set(), []
+        # A request that could preempt first takes the room of those that are stopping anyway.
+        self.preemptors |= {each for each in self.waiting() if stopping and self._could_claim(each, stopping)}
         for request in self.waiting():
             assert request.told, f"{request} waits, and was not told why"
             if self.may_run(request) and not self._quota_is_awaited(request):
@@ -185,6 +190,11 @@ class Oracle(Lifecycle):
                 assert not self.may_run(request, nodes=unheld), f"{request} waits, but may run: {request.told}"
             assert self._is_true(request, request.told["code"], request.told.get("field")), f"false: {request.told}"
             self._check_no_preemption_is_due(request)
+
+    def _could_claim(self, request, stopping):
+        entitled = any(self._is_owed(request, queue) for queue in chain(request.queue))
+        entitled = entitled or any(self._outranks(request, each) for each in self.containers.values())
+        return entitled and self.may_run(request, stopping)
 
     def _quota_is_awaited(self, request):
         """Whether what is left of a `max` may be kept for a request that has preempted."""
@@ -219,7 +229,7 @@ class Oracle(Lifecycle):
             return
         containers = self.containers.values()
         unguarded = [each for each in containers if not self.inherited(each.request.queue, "guarantee")]
-        lower = [each for each in containers if self._outranks(request, each)]
+        lower = [each for each in containers if self._outranks(request, each) and self._may_stop(request, each, ())]
         for prey in ([each for each in unguarded if self._may_stop(request, each, ())], lower):
             prey = [each for each in prey if not each.stop]
             if min(self.quotas(request)["user_max"], self.quotas(request)["max_running"]) >= request.needed:

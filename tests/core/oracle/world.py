@@ -119,6 +119,8 @@ class World:
         self.lists = {}
         self.requests = {}
         self.containers = {}
+        self.known = {}
+        """The answers of `eligible` since the last change."""
 
     def live_nodes(self):
         return [node for node in self.nodes.values() if node.live]
@@ -207,8 +209,10 @@ class World:
         return {name for name, is_broken in broken.items() if is_broken}
 
     def eligible(self, request, level=None):
-        level = self.level(request) if level is None else level
-        return [node for node in self.live_nodes() if not self.faults(request, node, level)]
+        key = (request, self.level(request) if level is None else level)
+        if key not in self.known:
+            self.known[key] = [node for node in self.live_nodes() if not self.faults(request, node, key[1])]
+        return self.known[key]
 
     def free_devices(self, node, containers):
         free = [1] * node.beat["resources"].get("gpu", 0)
