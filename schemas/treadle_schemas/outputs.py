@@ -1,6 +1,9 @@
 """What the scheduler publishes. Readers ignore fields and types that they don't know."""
 
+from typing import Final
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from treadle_schemas import topics
 from treadle_schemas.values import EndReason, Locality, Places, RejectCode, Source, Status, WaitCode
@@ -200,3 +203,17 @@ def route(output: Output) -> tuple[str, str]:
     if isinstance(output, (State, Applied)):
         return topics.OUTCOMES, output.app or output.node or ""
     return topics.OUTCOMES, output.app or ""
+
+
+HIDDEN: Final = "(hidden)"
+
+
+def redacted(output: Output) -> Output:
+    """The output as it may be shown: with the names in `env`, and never their values."""
+    if isinstance(output, State):
+        return replace(output, containers=[_without_values(container) for container in output.containers])
+    return _without_values(output) if isinstance(output, Allocated) else output
+
+
+def _without_values(container: Allocated) -> Allocated:
+    return replace(container, env=dict.fromkeys(container.env, HIDDEN)) if container.env else container

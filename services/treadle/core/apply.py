@@ -8,12 +8,14 @@ from treadle.core.announce import announce, announce_state
 from treadle.core.plan.folding import apply_plan
 from treadle.core.settings import Settings
 from treadle.core.state import State
+from treadle.core.turns import Turns
 from treadle_schemas import facts, outputs
 
 
 def _configured(state: State, fact: facts.Configured) -> None:
     state.settings = Settings(fact.config, fact.version)
     state.queues.configure(state.settings)
+    state.turns = Turns(state.nodes.total)
     state.nodes.epoch += 1
     state.resting = {queue for queue in state.resting if queue.path in state.queues.by_path}
     state.timeline.ruled(None)

@@ -235,6 +235,7 @@ class Container:
 
     def __init__(self, spot: Spot, request: Request, node: Node, start_ms: int, end_ms: int, seq: int) -> None:
         self.spot = spot
+        spot.node = node.name  # one copy serves all
         self.id: str = spot.container
         self.gpus: tuple[int, ...] | None = spot.gpus
         self.request = request

@@ -108,11 +108,10 @@ class _Round:
     def _turns(self) -> Turns:
         """Brings the order up to date, and starts each queue from its front."""
         state, waits = self.state, self.state.waits
-        if state.turns.epoch != state.nodes.epoch:
-            state.turns = Turns(state.nodes.total)
-            state.turns.epoch = state.nodes.epoch
-            waits.moved = dict.fromkeys(waits.queues)
         turns = state.turns
+        if turns.epoch != state.nodes.epoch:  # shares are parts of the cluster's size
+            turns.epoch = state.nodes.epoch
+            waits.moved.update(dict.fromkeys(waits.queues))
         for queue in waits.moved:
             turn = turns.of(queue)
             turn.reset()

@@ -215,7 +215,6 @@ def restore_request(state: State, record: RequestRecord) -> Request:
 
 def _restore_container(state: State, request: Request, record: ContainerRecord) -> None:
     node = state.nodes.by_name[record.spot.node]
-    record.spot.node = node.name  # one copy serves all
     container = Container(record.spot, request, node, record.start_ms, record.end_ms, record.seq)
     container.failures, container.dismissed = record.failures, record.dismissed
     state.add_container(container)

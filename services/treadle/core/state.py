@@ -90,9 +90,12 @@ class State:
         if kind is None:
             kind = self.kinds[spec] = Kind(spec, self.queues.by_path[spec.queue])
             self.timeline.count_grace(spec.grace_ms, 1)
-        elif kind.spec is not spec:
-            accepted.spec = kind.spec  # one copy serves all
         app = self.app(accepted.app)
+        # One copy of each serves all requests.
+        accepted.spec, accepted.app = kind.spec, app.name
+        if accepted.nodes:
+            known = self.nodes.by_name
+            accepted.nodes = tuple([known[name].name if name in known else name for name in accepted.nodes])
         request = Request(accepted, app, kind, number, accepted_ms)
         app.requests[request.id] = request
         kind.requests += 1
