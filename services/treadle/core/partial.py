@@ -4,22 +4,11 @@ Their room stays taken and their queues charged; `unseen` counts them. Such a st
 one does, once the containers and requests that the fact names have been taken back in. It must not decide.
 """
 
-from treadle.core.model import App, Container, Request
-from treadle.core.snapshot import SnapshotRecord, dump, restore
+from treadle.core.model import Container, Request
+from treadle.core.partial_record import Small
+from treadle.core.snapshot import dump, restore
 from treadle.core.state import State
 from treadle.core.vectors import Room, Vector
-from treadle_schemas.terms import Amounts, Record
-
-
-class Small(Record):
-    """A partial state, as it is stored."""
-
-    records: list[SnapshotRecord]
-    nodes: list[tuple[str, int, Amounts, list[int]]]
-    """Those with unseen containers: how many, the free room, and the free part of each device."""
-    queues: list[tuple[str, int, Amounts, dict[str, Amounts]]]
-    """The unseen containers, the use, and each user's."""
-    requests: list[tuple[str, str, int]]
 
 
 def shed(state: State) -> list[Request]:
@@ -60,8 +49,7 @@ def take_in(state: State, container: Container) -> None:
     _count_unseen(container, -1)
     container.node.openings_for = ""
     request.censuses = None
-    app: App = request.app
-    app.censuses = None
+    request.app.censuses = None
 
 
 def _count_unseen(container: Container, times: int) -> None:

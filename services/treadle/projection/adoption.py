@@ -34,7 +34,7 @@ async def adopt(bus: Bus, database: Database, after: Bookmark, step: int) -> tup
 
     # What was open in the store and is gone from the snapshot has ended, nobody knows when or how.
     closed: Batch = {rows.END_CONTAINER: [], rows.END_REQUEST: []}
-    mentions = set()
+    mentions: set[tuple[str, int]] = set()
     for is_container, number, app, queue in await database.read(_OPEN):
         if f"c{number}" not in state.containers if is_container else number not in requests:
             step += 1

@@ -13,15 +13,17 @@ import msgspec
 from treadle.core import partial
 from treadle.core.apply import fold
 from treadle.core.model import Node, Request
+from treadle.core.partial_record import Small
 from treadle.core.snapshot import request_record, restore_request
-from treadle.core.snapshot_records import Progress, RequestRecord
+from treadle.core.snapshot_records import RequestRecord
 from treadle.core.state import State
 from treadle.core.vectors import NEVER
 from treadle.errors import TreadleError
 from treadle.projection.database import Batch, Database
+from treadle.projection.records import Shelved
 from treadle.projection.rows import CONTAINER_COLUMNS, container_number, to_accepted, to_container, to_json, to_spec
 from treadle_schemas import facts
-from treadle_schemas.terms import Record, Spec
+from treadle_schemas.terms import Spec
 
 RUNNING: Final = "placed <= :step AND (ended IS NULL OR +ended > :step)"
 LIVE: Final = "+accepted <= :step AND (finished IS NULL OR +finished > :step)"
@@ -30,19 +32,10 @@ AMONG: Final = "IN (SELECT value FROM json_each(:keys))"
 _FACTS: Final = msgspec.msgpack.Decoder(list[facts.AnyFact])
 
 
-class _Shelved(Record):
-    count: int
-    next_index: int
-    estimate_ms: int
-    level: int
-    progress: Progress | None
-    running: int
-
-
-def _as_accepted(accepted: facts.Accepted) -> _Shelved:
+def _as_accepted(accepted: facts.Accepted) -> Shelved:
     """How a request stands that has started all its containers, once."""
     count = accepted.count
-    return _Shelved(count, count, accepted.spec.max_runtime_ms or NEVER, 0, None, count)
+    return Shelved(count, count, accepted.spec.max_runtime_ms or NEVER, 0, None, count)
 
 
 def pack(value: object) -> bytes:
@@ -78,9 +71,7 @@ class Past:
         first, step, data = found[0] if found else (0, 0, None)
         rows = await database.read("SELECT time_ms, facts FROM entries WHERE entry > ? AND entry <= ?", (first, entry))
         try:
-            state = (
-                partial.unpack(msgspec.msgpack.decode(zlib.decompress(data), type=partial.Small)) if data else State()
-            )
+            state = partial.unpack(msgspec.msgpack.decode(zlib.decompress(data), type=Small)) if data else State()
             entries = [(time_ms, unpack_facts(packed)) for time_ms, packed in rows]
         except (msgspec.DecodeError, zlib.error) as error:
             raise TreadleError(
@@ -99,7 +90,7 @@ class Past:
         for request in partial.shed(self.state):
             record = request_record(request)
             fared = (record.count, record.next_index, record.estimate_ms, record.level, record.progress)
-            now = _Shelved(*fared, request.unseen)
+            now = Shelved(*fared, request.unseen)
             if request.number <= self._accepted or now != _as_accepted(request.accepted):
                 shelved.append((request.number, entry, msgspec.msgpack.encode(now)))
         small = partial.pack(self.state)
@@ -177,7 +168,7 @@ class Past:
         if spec not in self._specs:
             self._specs[spec] = to_spec(spec)
         accepted = to_accepted(app, id, count, self._specs[spec], fields)
-        was = _as_accepted(accepted) if data is None else msgspec.msgpack.decode(data, type=_Shelved)
+        was = _as_accepted(accepted) if data is None else msgspec.msgpack.decode(data, type=Shelved)
         fared = (was.count, was.next_index, was.estimate_ms, was.level, was.progress)
         request = restore_request(self.state, RequestRecord(accepted, number, accepted_ms, *fared))
         request.unseen = was.running

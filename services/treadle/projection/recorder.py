@@ -14,6 +14,7 @@ from treadle.journal.entries import raw_inputs, to_received
 from treadle.projection import rows, stirs
 from treadle.projection.database import Batch
 from treadle.projection.past import pack
+from treadle.projection.records import Head
 from treadle.projection.sources import BLOCK_BITS
 from treadle.views.fleet import node_row
 from treadle_schemas import facts, limits, topics
@@ -27,14 +28,8 @@ _TOLD_BY_THEIR_INPUT: Final = frozenset(("draining", "dismissed", "forgotten", "
 _NODE_FIELDS: Final = ("status", "rack", "address", "total", "labels")
 
 
-class _Head(msgspec.Struct, gc=False):
-    type: str = ""
-    by: str | None = None
-    note: str | None = None
-
-
-_HEAD: Final = msgspec.json.Decoder(_Head)
-_NO_HEAD: Final = _Head()
+_HEAD: Final = msgspec.json.Decoder(Head)
+_NO_HEAD: Final = Head()
 
 
 class Recorder:
@@ -178,7 +173,7 @@ class Recorder:
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
             return
         if made and type(made[0]) is facts.Rejected:
-            self._head = _Head(head.type[:32], _cut(head.by, limits.NAME_CHARS), _cut(head.note, limits.NOTE_CHARS))
+            self._head = Head(head.type[:32], _cut(head.by, limits.NAME_CHARS), _cut(head.note, limits.NOTE_CHARS))
         elif head.type != "request" and head.type != "sync" and (head.type != "release" or head.note is not None):
             said = msgspec.to_builtins(to_received(raw).message)
             subjects = {name: said.pop(name, None) for name in ("app", "container", "node")}

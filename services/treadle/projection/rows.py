@@ -12,10 +12,10 @@ import msgspec
 from treadle.core.model import Container, Node, Request
 from treadle.core.quantities import MILLI, amounts
 from treadle.core.vectors import NEVER, Vector
+from treadle.projection.records import Own
 from treadle.views.fleet import resources
 from treadle_schemas.facts import Accepted
 from treadle_schemas.terms import Launch, Spec, Spot, Ties
-from treadle_schemas.values import Dependency
 
 ADD_SPEC: Final = "INSERT OR IGNORE INTO specs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 ADD_REQUEST: Final = (
@@ -35,18 +35,6 @@ END_REQUEST: Final = "UPDATE requests SET finished = ?, finished_ms = ?, status 
 ADD_NODE: Final = "INSERT OR REPLACE INTO nodes VALUES (?, ?, ?, ?, ?)"
 
 _JSON: Final = msgspec.json.Encoder()
-
-
-class _Own(msgspec.Struct, omit_defaults=True, gc=False):
-    """What a request has beside its spec. `env` has the names only."""
-
-    nodes: tuple[str, ...] = ()
-    racks: tuple[str, ...] = ()
-    command: tuple[str, ...] | None = None
-    cwd: str | None = None
-    env: tuple[str, ...] = ()
-    after: tuple[Dependency, ...] = ()
-    owner: str | None = None
 
 
 def to_json(value: object) -> str:
@@ -74,7 +62,7 @@ def request_row(request: Request, spec: int, step: int, author: str, note: str) 
     accepted = request.accepted
     launch, ties, fields = accepted.launch, accepted.ties, ""
     if request.names_places or launch is not None or ties is not None:
-        own = _Own(accepted.nodes, accepted.racks)
+        own = Own(accepted.nodes, accepted.racks)
         if launch is not None:
             own.command, own.cwd, own.env = launch.command, launch.cwd, tuple(launch.env or ())
         if ties is not None:
@@ -97,7 +85,7 @@ def request_row(request: Request, spec: int, step: int, author: str, note: str) 
 def to_accepted(app: str, id: str, count: int, spec: Spec, fields: str | None) -> Accepted:
     accepted = Accepted(app, id, count, spec)
     if fields is not None:
-        own = msgspec.json.decode(fields, type=_Own)
+        own = msgspec.json.decode(fields, type=Own)
         accepted.nodes, accepted.racks = own.nodes, own.racks
         if own.command is not None or own.cwd is not None or own.env:
             accepted.launch = Launch(own.command, own.cwd, dict.fromkeys(own.env, "") or None)

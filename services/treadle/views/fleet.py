@@ -109,7 +109,7 @@ def summary(state: State) -> Summary:
         time=state.now_ms / 1000,
         paused=state.paused,
         version=state.settings.version,
-        nodes=dict(+statuses),
+        nodes={name: count for name, count in statuses.items() if count},
         total=resources(book.total.amounts()),
         used=resources(used.amounts()),
         running=len(state.containers) + sum(queue.unseen for queue in every_queue),
