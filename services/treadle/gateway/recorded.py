@@ -1,0 +1,64 @@
+"""Old outputs, read back from `allocations` and `outcomes` and merged into the order of their `seq`."""
+
+import asyncio
+import heapq
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing
+from typing import Final
+
+from treadle.bus import Bus, Partition, read_to
+from treadle.client.records import OUTPUTS, known
+from treadle_schemas import topics
+from treadle_schemas.outputs import Output
+
+_TOPICS: Final = (topics.ALLOCATIONS, topics.OUTCOMES)
+_FIRST_STEP_BACK: Final = 256
+_BATCH: Final = 1000
+
+
+async def recorded(bus: Bus, after: int) -> AsyncGenerator[list[Output]]:
+    """The outputs that follow the seq `after`, in batches, up to the present end or the first that is missing."""
+    starts, ends = await bus.starts(*_TOPICS), await bus.ends(*_TOPICS)
+    async with AsyncExitStack() as stack:
+        heap: list[tuple[int, Partition, deque[Output], AsyncGenerator[deque[Output]]]] = []
+        for partition, end in ends.items():
+            start = await _position_before(bus, partition, starts[partition], end, after)
+            source = await stack.enter_async_context(aclosing(_read(bus, partition, start, end, after)))
+            if waiting := await anext(source, None):
+                heapq.heappush(heap, (waiting[0].seq, partition, waiting, source))
+        batch: list[Output] = []
+        while heap and heap[0][0] == after + 1:
+            after, partition, waiting, source = heapq.heappop(heap)
+            batch.append(waiting.popleft())
+            if waiting := waiting or await anext(source, None):
+                heapq.heappush(heap, (waiting[0].seq, partition, waiting, source))
+            if len(batch) == _BATCH:
+                yield batch
+                batch = []
+                await asyncio.sleep(0)
+        if batch:
+            yield batch
+
+
+async def _position_before(bus: Bus, partition: Partition, start: int, end: int, after: int) -> int:
+    """Steps back ever farther from the end, so the cost follows what was missed and not what the topic holds."""
+    step = _FIRST_STEP_BACK
+    while end - step > start:
+        async with aclosing(_read(bus, partition, end - step, end, 0)) as source:
+            if (found := await anext(source, None)) and found[0].seq <= after + 1:
+                return end - step
+        step *= 4
+    return start
+
+
+async def _read(bus: Bus, partition: Partition, start: int, end: int, after: int) -> AsyncGenerator[deque[Output]]:
+    if start >= end:
+        return
+    reader = await bus.reader({partition: start})
+    try:
+        async for records in read_to(reader, {partition: end}):
+            if outputs := deque(output for output in known(OUTPUTS, records) if output.seq > after):
+                yield outputs
+    finally:
+        await reader.close()
