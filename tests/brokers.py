@@ -34,7 +34,7 @@ class Brokers:
         # The transaction and group logs have 50 partitions each by default, which only slows the first use.
         (self.folder / "extra.properties").write_text(
             "transaction.state.log.num.partitions=3\noffsets.topic.num.partitions=3\n"
-            "group.initial.rebalance.delay.ms=0\n" + settings
+            "group.initial.rebalance.delay.ms=0\nlog.segment.delete.delay.ms=1000\n" + settings
         )
         self.url = "kafka://" + ",".join(f"127.0.0.1:{self.port + index}" for index in range(count))
 
@@ -58,3 +58,15 @@ class Brokers:
 
 def stop(folder):
     subprocess.run([TOOL, "stop", folder], check=True)
+
+
+async def delete_topics(url, prefix):
+    from aiokafka.admin import AIOKafkaAdminClient
+
+    admin = AIOKafkaAdminClient(bootstrap_servers=url.removeprefix("kafka://"))
+    try:
+        await admin.start()
+        if names := [name for name in await admin.list_topics() if name.startswith(prefix)]:
+            await admin.delete_topics(names)
+    finally:
+        await admin.close()

@@ -1,5 +1,6 @@
 """Fixtures for all tests: both buses, a cluster and a data folder of one's own, and real `treadle` processes."""
 
+import asyncio
 import fcntl
 import os
 import shutil
@@ -16,6 +17,7 @@ from tests import brokers
 from treadle.bus import open_bus
 
 BROKER_FOLDER = "TREADLE_TEST_BROKER_FOLDER"
+KAFKA_URL = pytest.StashKey[str]()
 
 
 def pytest_configure(config):
@@ -27,10 +29,14 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def kafka():
+def kafka(pytestconfig):
     """The URL of the broker that all tests share: `TREADLE_TEST_KAFKA`, else one started for this run."""
-    if servers := os.environ.get("TREADLE_TEST_KAFKA"):
-        return "kafka://" + servers.removeprefix("kafka://")
+    servers = os.environ.get("TREADLE_TEST_KAFKA") or _own_broker()
+    url = pytestconfig.stash[KAFKA_URL] = "kafka://" + servers.removeprefix("kafka://")
+    return url
+
+
+def _own_broker():
     folder = Path(os.environ[BROKER_FOLDER])
     with open(folder / "url", "a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -64,8 +70,13 @@ def bus_url(request):
 
 
 @pytest.fixture
-def cluster():
-    return f"test-{uuid.uuid4().hex[:12]}"
+def cluster(request):
+    """A name of this test's own. Its topics are deleted afterwards, or they would fill the shared broker's heap."""
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    yield name
+    if "kafka" in request.fixturenames and (url := request.config.stash.get(KAFKA_URL, None)):
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            runner.run(brokers.delete_topics(url, name))
 
 
 @pytest.fixture
