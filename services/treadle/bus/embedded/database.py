@@ -10,6 +10,7 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
@@ -90,11 +91,11 @@ class Database:
             await self.write(f"PRAGMA {setting}")
 
     async def _connect(self) -> None:
+        connect = partial(aiosqlite.connect, self.path, timeout=0, isolation_level=None)
         # Reads have their own connection, so that they do not queue behind a write that waits for the disk.
-        self._reader, self._writer = [
-            await self._connections.enter_async_context(aiosqlite.connect(self.path, timeout=0, isolation_level=None))
-            for _ in range(2)
-        ]
+        self._reader = await self._connections.enter_async_context(connect())
+        # A cached statement would hold on to the records that it last wrote.
+        self._writer = await self._connections.enter_async_context(connect(cached_statements=0))
 
     async def _create(self) -> None:
         await self._writer.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;" + _TABLES)
