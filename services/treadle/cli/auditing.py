@@ -1,13 +1,19 @@
 """What the commands that read the audit store have in common."""
 
+import asyncio
 import gc
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Final, TypeVar
+
+import click
 
 from treadle.bus import open_bus
 from treadle.cli.options import run
 from treadle.projection import Store, open_store
+
+NOTICE_SECONDS: Final = 3
+_NOTICE: Final = "bringing the audit store up to date; `treadle projection` keeps it so"
 
 Answer = TypeVar("Answer")
 
@@ -17,7 +23,9 @@ def ask(bus_url: str, cluster: str, question: Callable[[Store], Awaitable[Answer
 
     async def main() -> Answer:
         async with open_bus(bus_url, cluster) as bus, open_store(bus) as store:
+            notice = asyncio.get_running_loop().call_later(NOTICE_SECONDS, lambda: click.echo(_NOTICE, err=True))
             await store.catch_up()
+            notice.cancel()
             return await question(store)
 
     collect_seldom()

@@ -78,12 +78,13 @@ def history(
         events, last = await store.history(wanted, None, after, limit), after or 0
         while True:
             _print(events, as_json)
-            if events:
-                last = events[-1].step
-            else:
+            last = events[-1].step if events else last
+            if len(events) < min(limit, FOLLOW_PAGE):
                 await asyncio.sleep(FOLLOW_SECONDS)
                 await store.catch_up()
+            newest = await store.last_step()
             events = await store.history(wanted, None, last, FOLLOW_PAGE)
+            last = last if events else max(last, newest)
 
     ask(bus_url, cluster, every_page if follow else one_page)
 

@@ -23,6 +23,7 @@ _SMALL: Final = 0.2
 _MEDIUM: Final = 0.4
 _LARGE: Final = 0.6
 
+_OF_THE_NODE: Final = ("healthy", "heartbeat", "running", "drain")
 _WITHOUT: Final = {
     "nodes": 'set relax = "any"',
     "racks": 'set relax = "any"',
@@ -69,9 +70,9 @@ def rival(state: State, request: Request, nodes: int) -> Request | None:
     if lane is None or lane.rank >= request.rank:
         return None
     first = lane.head
-    return (
-        first if state.ledger.empty.candidates(first.kind.shape, eligible(state, first, first.level) & nodes) else None
-    )
+    # A node that is made ready for the one is ready for the other too.
+    its_own = [each for each in constraints(state, first, first.level) if each[0] not in _OF_THE_NODE]
+    return first if state.ledger.empty.candidates(first.kind.shape, meeting(nodes, its_own)) else None
 
 
 class Trial:

@@ -71,13 +71,15 @@ def _query(source: Source, wanted: Filter, order: str, in_blocks: bool) -> str |
     """SQL for a source's steps. A plus before a column keeps SQLite from using its index, so one index is left."""
     columns = {"app": source.app, "request": source.request, "container": source.container, "node": source.node}
     columns = {name: sql for name, sql in (columns | {"by": source.author}).items() if getattr(wanted, name)}
-    if "NULL" in columns.values():
+    if "NULL" in columns.values() or (
+        wanted.types and source is not OTHER and source.type.strip("'") not in wanted.types
+    ):
         return None
     tests = [f"+{sql} = :{name}" for name, sql in columns.items()]
     if wanted.queue:
         tests.append(f"substr(+{source.queue} || '.', 1, length(:queue) + 1) = :queue || '.'")
-    if wanted.types:
-        tests.append(f"{source.type} IN (SELECT value FROM json_each(:types))")
+    if wanted.types and source is OTHER:
+        tests.append("e.type IN (SELECT value FROM json_each(:types))")
     tables, step, key = source.tables, f"+{source.step}", source.step
     if index := _by_index(source, wanted):
         tests.append(index)

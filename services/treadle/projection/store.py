@@ -130,6 +130,9 @@ class Store:
         finally:
             await self._database.close()
 
+    async def last_step(self) -> int:
+        return (await moment(self._database, None)).step
+
     async def since_ms(self) -> int | None:
         """The earliest time of which it knows."""
         [(time_ms,)] = await self._database.read("SELECT min(time_ms) FROM entries")

@@ -31,8 +31,7 @@ def _credentials(settings: Settings) -> Any:
     return faust.SSLCredentials(settings.ssl_context) if settings.ssl_context else None
 
 
-def _application(bus: Bus, partitions: int) -> Any:
-    settings = load_settings(bus.url)
+def _application(bus: Bus, settings: Settings, partitions: int) -> Any:
     return faust.App(
         f"{bus.cluster}.{topics.USAGE}",
         broker=[f"kafka://{server}" for server in settings.servers],
@@ -48,15 +47,16 @@ def _application(bus: Bus, partitions: int) -> Any:
         table_standby_replicas=0,
         topic_disable_leader=True,
         topic_partitions=partitions,  # A table's changelog must have as many as its source.
-        topic_replication_factor=settings.replication or _BROKERS_DEFAULT,
         web_enabled=False,
         web_bind="127.0.0.1",
     )
 
 
 async def work(bus: Bus, ready: asyncio.Event) -> None:
-    app = _application(bus, len(await bus.ends(topics.HEARTBEATS)))
+    settings = load_settings(bus.url)
+    app = _application(bus, settings, len(await bus.ends(topics.HEARTBEATS)))
     table = app.Table("windows", key_type=str, value_type=bytes)
+    table.changelog_topic.replicas = settings.replication or _BROKERS_DEFAULT  # Faust's own setting refuses -1.
     roll_up = RollUp(bus, table)
     failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
