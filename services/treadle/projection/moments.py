@@ -31,7 +31,7 @@ async def moment(database: Database, at_ms: int | None) -> Moment:
         return Moment(entry, step, max(time_ms, time.time_ns() // 1_000_000), True)
     sql = "SELECT time_ms, facts IS NULL FROM entries WHERE entry > ? ORDER BY entry LIMIT 1"
     for next_ms, is_snapshot in await database.read(sql, (entry,)):
-        if is_snapshot:
+        if is_snapshot and (at_ms > time_ms or not entry):
             raise TreadleError(
                 f"{instant_in_words(at_ms)}: that part of the journal was trimmed before the audit store had read it; "
                 f"ask about {instant_in_words(next_ms + 999)} or later"
