@@ -98,9 +98,9 @@ def queues(state: State, after: str | None = None, limit: int = 100) -> Page[Que
 
 def summary(state: State) -> Summary:
     book = state.nodes
-    statuses = Counter[NodeStatus](ready=book.ready.bit_count())
-    statuses.update(status(node) for node in book.each(book.having("node") & ~book.ready))
-    statuses["expected"] += len(book.by_name) - statuses.total()
+    statuses = Counter(status(node) for node in book.each(book.having("node") & ~book.ready))
+    statuses["ready"] = book.ready.bit_count()
+    statuses["expected"] = len(book.by_name) - statuses.total()
     every_queue, used = state.queues.by_path.values(), Vector()
     for queue in every_queue:
         if queue.parent is None:
