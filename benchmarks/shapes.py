@@ -123,11 +123,21 @@ def gpu_fractions(nodes: int, rng: random.Random) -> Iterator[Event]:
         yield request(i, rng, resources={"cpu": cpu, "memory": cpu << 31, "gpu": gpu}, runtime=rng.randint(1, 600))
 
 
+def full_plan(nodes: int, rng: random.Random) -> Iterator[Event]:
+    """A reservation for every five nodes, over a day, and work that borrows the room or is stopped for them."""
+    yield from cluster(nodes, rng)
+    for i in range(nodes // 5):
+        stage = {"count": 16, "resources": {"cpu": 16}, "where": f"zone = z{i % 7}", "duration": "1h"}
+        window = {"earliest": rng.randrange(86_400), "deadline": "+2d"}
+        yield {"type": "reserve", "app": "plan", "id": f"r{i}", "stages": [stage], **window}
+    yield from (request(i, rng, runtime=rng.randint(1, 600)) for i in range(nodes * 19))
+
+
 WORKLOADS: dict[str, tuple[Workload, int]] = {
     each.__name__: (each, 20 if each in (gangs, preemption) else 5)
     for each in (
         *(plain, endings, sizes, expressions, deny_lists, churn, many_queues),
-        *(gangs, spread, preemption, relabelling, racks_lost, gpu_fractions),
+        *(gangs, spread, preemption, relabelling, racks_lost, gpu_fractions, full_plan),
     )
 }
 """Each with how many plain placements a container's whole life may cost."""

@@ -54,9 +54,9 @@ def _types(topic: str) -> tuple[Any, ...]:
 
 
 @cache
-def decoder(topic: str) -> msgspec.json.Decoder[Any]:
-    """The decoder behind `decode`. It reads 4.0 and "4" as 4, as spreadsheets and templates write them."""
-    return msgspec.json.Decoder(reduce(or_, _types(topic), _Never), strict=False)
+def decoder(topic: str, strict: bool = True) -> msgspec.json.Decoder[Any]:
+    """The decoder behind `decode`."""
+    return msgspec.json.Decoder(reduce(or_, _types(topic), _Never), strict=strict)
 
 
 def decode(topic: str, data: bytes) -> Message:
@@ -64,7 +64,12 @@ def decode(topic: str, data: bytes) -> Message:
     if len(data) > limits.RECORD_BYTES and (refusal := _too_large(data)):
         return refusal
     try:
-        message: Message = decoder(topic).decode(data)
+        try:
+            message: Message = decoder(topic).decode(data)
+        except msgspec.ValidationError as error:
+            if not re.match(r"Expected `int.*`, got `float`", str(error)):
+                raise
+            message = decoder(topic, False).decode(data)  # to JSON, and to data frames, 4.0 is a whole number
     except _FAULTS as error:
         return _unreadable(topic, data, error)
     return message
@@ -181,7 +186,7 @@ def _with_keys(path: str, complaint: str, struct: type, value: Any) -> str:
 
 def _complaint(value: object, struct: type) -> str:
     try:
-        msgspec.convert(value, struct, strict=False)
+        msgspec.convert(value, struct)
     except msgspec.ValidationError as error:
         return str(error)
     return ""

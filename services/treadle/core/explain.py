@@ -49,7 +49,7 @@ class Diagnosis:
 
     def __init__(self, reason: Reason, on: list[str]) -> None:
         self.reason = reason
-        self.on = tuple(on)
+        self.on = tuple(dict.fromkeys(on))
 
 
 def diagnose(state: State, request: Request) -> Diagnosis:
@@ -74,6 +74,8 @@ def diagnose(state: State, request: Request) -> Diagnosis:
         return Diagnosis(Reason("no_node", removed[-1][0] if removed else None), on)
     # While the witness stays as it is, the request could run; other changes matter only through the room they bring.
     on.append(waits.NODES if request.needed() > 1 or kind.social or kind.queue.limited else waits.NODE + witness.name)
+    if kind.last_level and request.nodes:  # a named node may turn up in another rack
+        on += [waits.NODE + name for name in request.nodes] if len(request.nodes) <= FEW_NODES else [waits.NODES]
     state.queues.refresh()
     limit = quota(request)
     hold = request.hold

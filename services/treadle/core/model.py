@@ -268,6 +268,7 @@ class Hold:
         self.size = sum(nodes.values())
         self.start_ms = start_ms
         self.victims = victims
+        self.victim_ids = set(victims)
         self.firm = bool(victims)
         self.since_ms = since_ms
 

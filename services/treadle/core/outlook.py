@@ -63,8 +63,12 @@ def beside(node: Node, holds: list[Hold], end_ms: int) -> Room:
     later = later.copy()
     firm = all(hold.firm for hold in holds)
     for container in node.containers.values():
-        if container.gone_ms() <= horizon_ms or (firm and container.stop_reason is not None):
+        if container.gone_ms() <= horizon_ms or (firm and _is_victim(container, holds)):
             later.take(container.request.kind.shape, container.gpus, -1)
     for hold in holds:
         later.set_aside(hold.request.kind.shape, hold.nodes[node], node.free)
     return node.free.within(later)
+
+
+def _is_victim(container: Container, holds: list[Hold]) -> bool:
+    return container.stop_reason is not None and any(container.id in hold.victim_ids for hold in holds)

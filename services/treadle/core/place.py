@@ -181,7 +181,8 @@ class Search:
             node = packing.choose_node(state, kind, with_gpus) if with_gpus else None
             if node is None:
                 break
-            if kind.shape.gpu and not kind.gang and not kind.spec.same:
+            at_stake = kind.shape.gpu or (node.free.gpu and state.mix.worth().cpu.mean)
+            if at_stake and not kind.gang and not kind.spec.same:
                 # Each container changes which node is best for the next.
                 if self._seat(request, node, None, 1):
                     self._wanted = 0

@@ -64,8 +64,9 @@ class Preemption:
         if allowed < cull.tally.size:
             return allowed >= least and self._try(request, prey, below, least, allowed)
         state, nodes = self.run.state, cull.tally.nodes
-        victims = list(cull.doomed)
-        victims += [each for node in nodes for each in node.containers.values() if each.stop_reason is not None]
+        stopping = [each for node in nodes for each in node.containers.values() if each.stop_reason is not None]
+        unclaimed = [each for each in stopping if not any(each.id in hold.victim_ids for hold in each.node.holds)]
+        victims = [*cull.doomed, *unclaimed] or stopping
         if not victims:
             return False
         lifecycle.stop(self.run, victims, "preempted", request.title())
@@ -113,7 +114,10 @@ def drop_if_spent(run: Run, request: Request) -> bool:
     if hold is None or not hold.firm:
         return False
     nodes = eligible(run.state, request, request.level)
-    if any(id in run.state.containers for id in hold.victims) and all(nodes >> node.slot & 1 for node in hold.nodes):
+    limit = quota(request)
+    awaits_quota = limit.count < request.needed() and limit.queue.leaving.get(limit.resource) > 0
+    awaits = awaits_quota or any(id in run.state.containers for id in hold.victims)
+    if awaits and all(nodes >> node.slot & 1 for node in hold.nodes):
         return False
     run.emit(facts.Held(request.app.name, request.id, {}))
     return True

@@ -5,11 +5,11 @@ from typing import Final
 from treadle.core import explain
 from treadle.core.model import Lane, Reason, Request
 from treadle.core.run import Run
+from treadle.core.waits import FEW_LANES
 from treadle_schemas import facts
 
 FEW: Final = 8
 """In a long line, `capacity` and `promised` alternate with every release; only so many at its front hear of that."""
-FEW_LANES: Final = 32
 
 
 def _same(told: Reason | None, found: Reason) -> bool:

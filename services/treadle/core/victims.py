@@ -74,15 +74,40 @@ class Cull:
                         self._ask(node, wanted)
 
         if self.tally.size > 1:
-            self._reprieve(self._units, self._suffices)
+            self._reprieve(self._units, self._suffices, self._crowd())
+
+    def _crowd(self) -> bool:
+        """Moves containers to the room that the last victims leave over, from nodes where others would stop for them."""
+        nodes = self.tally.nodes
+        last = self._units[-1][0].node if self._units else None
+        if last is None or last not in nodes or self.request.kind.social:
+            return False
+        spare = self._future(last).slots(self.request.kind.shape, self.tally.size)
+        before = nodes[last]
+        for unit in self._units[::-1] if spare else []:
+            node = unit[0].node
+            if node is not last and node in nodes:
+                moved = min(spare, nodes[node])
+                spare -= moved
+                nodes[last] += moved
+                nodes[node] -= moved
+                if not nodes[node]:
+                    del nodes[node]
+        return nodes[last] != before
 
     def _suffices(self, unit: list[Container]) -> bool:
         nodes = {member.node for member in unit if member.node in self.tally.nodes}
         return all(self._future(node, 1).slots(self.request.kind.shape, 1) for node in nodes)
 
-    def _reprieve(self, units: list[list[Container]], suffices: Callable[[list[Container]], bool]) -> None:
-        """Spares the units that later ones have made needless. Among victims of one size there are none."""
-        if len({(unit[0].request.kind.shape.key, len(unit)) for unit in units}) > 1 or self.request.kind.shape.gpu:
+    def _reprieve(
+        self, units: list[list[Container]], suffices: Callable[[list[Container]], bool], moved: bool = False
+    ) -> None:
+        """Spares the units that later ones have made needless. Among victims of one size there are seldom any."""
+        if (
+            moved
+            or len({(unit[0].request.kind.shape.key, len(unit)) for unit in units}) > 1
+            or self.request.kind.shape.gpu
+        ):
             for unit in list(units):
                 self._doom(unit, -1)
                 if suffices(unit):

@@ -23,6 +23,9 @@ NODE: Final = "node:"  # this node changes
 APP: Final = "app:"  # a container of this app starts or ends
 USER: Final = "user:"  # a container of this user ends
 
+FEW_LANES: Final = 32
+"""While no more wait, every reason is kept exact. In a longer backlog some are put right only at the next try."""
+
 _NO_NEED: Final = Vector()
 
 
@@ -230,6 +233,10 @@ class Waits:
         self.free(node)
         self.wake(NODES)
         self.wake(NODE, node.name)
+        if len(self.lanes) <= FEW_LANES:
+            for lane in self.lanes.values():
+                if lane.short_of_room:
+                    self.wake_lane(lane)
 
     def hold(self, request: Request, hold: Hold | None) -> None:
         """Replaces the request's hold. A queue has one hold that is not firm."""
@@ -244,7 +251,7 @@ class Waits:
                 node.holds.remove(old)
                 if not (hold is not None and stricter and hold.nodes.get(node, 0) >= count):
                     self.free(node)
-            self.stirs += int(old.firm)
+            self.stirs += int(old.firm or (hold is None and request.pending > 0))
             if kind.queue.hold is old:
                 kind.queue.hold = None
         if hold is not None:
