@@ -2,11 +2,14 @@
 
 import csv
 import json
+import re
+import shlex
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from tests.projection.chronicle import Chronicle, node, release, request
+from tests.projection.chronicle import Chronicle, node, query, release, request
 from tests.waiting import wait_for
 from treadle.bus import open_bus
 from treadle.cli.main import treadle as main
@@ -34,6 +37,22 @@ def test_with_only_a_scheduler_the_answers_are_current(bus_url, treadle):
     events = [json.loads(line) for line in following.output().splitlines()]
     assert [event["type"] for event in events] == ["accepted", "waiting", "allocated"]
     assert events[2]["cause"].startswith("woken by label n1 (set ssd=1) by ") and "hunter2" not in following.output()
+
+
+def test_the_manuals_examples_give_what_it_shows(treadle):
+    page = (Path(__file__).parents[2] / "docs" / "audit.md").read_text()
+    scheduler = treadle.start("scheduler")
+    treadle.run("publish", "-", input=re.search("<<'END'\n(.*?)END", page, re.DOTALL)[1])
+    wait_for(lambda: "waiting" in treadle.run("history").stdout, what=scheduler.output)
+
+    def timeless(text):
+        return re.sub(r"\d{4}-\S+Z|after \S+s:|\d\.\d[-e\d]*", "", text)
+
+    for command, shown in re.findall(r"^\$ treadle (.*)\n([^$`]*(?:`[^`\n]+`[^$`]*)*)", page, re.MULTILINE):
+        assert timeless(treadle.run(*shlex.split(command), env={"LOGNAME": "ops"}).stdout) == timeless(shown)
+    path = treadle.run("projection", "--once").stdout.strip()
+    waits, woken = (query(path, sql) for sql in re.findall("```sql\n(.*?)```", page, re.DOTALL))
+    assert [row[:2] for row in waits] == [("data", 1), ("ml", 1)] and woken == [("ops", "bought it", "etl", "maps")]
 
 
 @pytest.fixture

@@ -200,11 +200,9 @@ async def test_no_value_of_env_is_stored_even_in_packed_form(chronicle, store, m
     assert b"TOKEN" in stored and b"hunter2" not in stored
 
 
-async def test_queue_use_over_time_and_the_entry_of_an_output(chronicle, store):
+async def test_queue_use_over_time(chronicle, store):
     start = await chronicle.write(node("n1"), request("a", cpu=6), request("b", cpu=4), after=0)
     await chronicle.write(release("c1"), after=10)
     await store.catch_up()
     [series] = await store.queue_use(start - 5000, start + 15_000, points=5)
     assert (series.queue, series.cpu, series.waiting) == ("default", [0, 6, 6, 4, 4], [0, 1, 1, 0, 0])
-    assert await store.entry_of(chronicle.outputs[-1].seq) == (2, start + 10_000)
-    assert await store.entry_of(chronicle.outputs[-1].seq + 1) is None

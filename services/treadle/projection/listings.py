@@ -86,7 +86,7 @@ async def containers(database: Database, then: Moment, among: Among, limit: int 
     if not among.ended:
         sql += " AND (ended IS NULL OR +ended > :step)"
     found = await _newest(database, sql, "c.number", among, then.step, limit)
-    used = await usage(database, [row[0] for row in found])
+    used = await _used_by_containers(database, [row[0] for row in found])
     rows = []
     for id, app, request, index, attempt, node, spec, placed_ms, gpus, locality, ended, *ending, stopping in found:
         resources = msgspec.json.decode(spec)["resources"]
@@ -100,7 +100,7 @@ async def containers(database: Database, then: Moment, among: Among, limit: int 
     return rows
 
 
-async def usage(database: Database, ids: Sequence[str]) -> dict[str, Used]:
+async def _used_by_containers(database: Database, ids: Sequence[str]) -> dict[str, Used]:
     sql = f"SELECT container, {_USED} FROM usage_sums u WHERE container {AMONG} GROUP BY container"
     return {id: _used(rest) for id, *rest in await database.read(sql, {"keys": to_json(ids)})}
 

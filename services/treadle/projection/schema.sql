@@ -10,7 +10,6 @@ CREATE TABLE entries (
 );
 CREATE INDEX entries_by_time ON entries (time_ms);
 CREATE INDEX entries_by_step ON entries (step);
-CREATE INDEX entries_by_seq ON entries (seq);
 
 CREATE TABLE specs (
     spec INTEGER PRIMARY KEY, -- a hash of `fields`

@@ -19,7 +19,7 @@ from treadle.projection.listings import Among
 from treadle.projection.moments import moment
 from treadle.projection.rows import to_json
 from treadle.projection.writer import Writer, read_progress
-from treadle.views import ContainerRow, RequestRow, Used
+from treadle.views import ContainerRow, RequestRow
 from treadle_schemas import topics
 
 log = logging.getLogger(__package__)
@@ -138,11 +138,6 @@ class Store:
         [(time_ms,)] = await self._database.read("SELECT min(time_ms) FROM entries")
         return None if time_ms is None else int(time_ms)
 
-    async def entry_of(self, seq: int) -> tuple[int, int] | None:
-        """The sequence number and the time of the entry that made an output."""
-        sql = "SELECT entry, time_ms FROM entries WHERE seq >= ? ORDER BY seq, entry LIMIT 1"
-        return next(iter(await self._database.read(sql, (min(seq, 2**62),))), None)
-
     async def state(self, at_ms: int | None = None, nodes: Iterable[str] | bool = ()) -> State:
         """A partial state of the caller's own, with the containers of these `nodes`, or of all."""
         past = await (await moment(self._database, at_ms)).past(self._database)
@@ -170,9 +165,6 @@ class Store:
     async def containers(self, among: Among, at_ms: int | None = None, limit: int | None = 100) -> list[ContainerRow]:
         """The newest, oldest first."""
         return await listings.containers(self._database, await moment(self._database, at_ms), among, limit)
-
-    async def usage(self, containers: Iterable[str]) -> dict[str, Used]:
-        return await listings.usage(self._database, list(containers))
 
     async def accounting(
         self, by: Sequence[str], from_ms: int | None = None, to_ms: int | None = None
