@@ -5,8 +5,9 @@ import logging
 import os
 import signal
 import subprocess
+from asyncio.subprocess import Process
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Final
 
@@ -47,29 +48,42 @@ async def labels_from(script: Path, timeout: float) -> dict[str, str]:
 
 async def run_script(script: Path, timeout: float) -> str:
     """What it printed. Raises `ScriptFailed`. Nothing that it started in its group stays behind."""
-    try:
-        process = await asyncio.create_subprocess_exec(
-            script, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=inherited_env(), start_new_session=True
-        )
-    except OSError as error:
-        raise ScriptFailed(f"cannot run it: {error.strerror}") from None
-    assert process.stdout
-    output = b""
-    try:
-        async with asyncio.timeout(timeout):
-            while data := await process.stdout.read(_OUTPUT_BYTES):
-                if len(output := output + data) > _OUTPUT_BYTES:
-                    raise ScriptFailed(f"it printed over {_OUTPUT_BYTES:,} bytes")
-            status = await process.wait()
-    except TimeoutError:
-        raise ScriptFailed(f"it did not end in {timeout:g} s") from None
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+    # The pipe is ours to close: asyncio would keep its own open for as long as the script's daemons do.
+    ours, theirs = os.pipe()
+    printed = asyncio.StreamReader()
+    pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(printed), os.fdopen(ours, "rb", 0)
+    )
+    with closing(pipe):
+        try:
+            process = await asyncio.create_subprocess_exec(
+                script, stdin=subprocess.DEVNULL, stdout=theirs, env=inherited_env(), start_new_session=True
+            )
+        except OSError as error:
+            raise ScriptFailed(f"cannot run it: {error.strerror}") from None
+        finally:
+            os.close(theirs)
+        output, status = await _finish(process, printed, timeout)
     text = output.decode("utf-8-sig", errors="replace")
     if status:
         raise ScriptFailed(f"it exited with {status}" + (f": {text.strip()[:200]!r}" if text.strip() else ""))
     return text
+
+
+async def _finish(process: Process, printed: asyncio.StreamReader, timeout: float) -> tuple[bytes, int]:
+    output = b""
+    try:
+        async with asyncio.timeout(timeout):
+            while data := await printed.read(_OUTPUT_BYTES):
+                if len(output := output + data) > _OUTPUT_BYTES:
+                    raise ScriptFailed(f"it printed over {_OUTPUT_BYTES:,} bytes")
+            return output, await process.wait()
+    except TimeoutError:
+        raise ScriptFailed(f"it did not end in {timeout:g} s") from None
+    finally:
+        with suppress(OSError):  # That includes a timeout: a script stuck on a dead disk cannot be killed.
+            os.killpg(process.pid, signal.SIGKILL)
+            await asyncio.wait_for(process.wait(), 1)
 
 
 class Check:

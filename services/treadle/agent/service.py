@@ -84,9 +84,8 @@ def _locked(folder: Folder, node: str) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise TreadleError(
-                f'an agent for the node "{node}" is running already; give this one another --node'
-            ) from None
+            fix = "stop that agent or `treadle dev`, or give this one another --cluster or --node"
+            raise TreadleError(f'an agent for the node "{node}" is running already; {fix}') from None
         yield
 
 

@@ -73,8 +73,10 @@ async def _serve_all(bus: Bus, listener: Listener, local: service.Options | None
         if local:
             await service.serve(bus, local, ready)
         else:
+            from treadle.replay.demo import run_fleet
+
             ready.set()
-            await import_module("treadle.gateway.demo").run_fleet(bus)
+            await run_fleet(bus)
 
     async def gateway() -> None:
         # The socket accepts already. Importing the web framework takes longer than starting all the rest.

@@ -19,7 +19,7 @@ from treadle.client import App, Client, LogReader, NoScheduler, RequestHandle, c
 from treadle.errors import TreadleError
 from treadle.journal import current_leader
 from treadle_schemas.inputs import Cancel, Request
-from treadle_schemas.outputs import Allocated, Finished, Output, Released, Stopping, Waiting
+from treadle_schemas.outputs import Allocated, Finished, Output, Released, Stopping, Waiting, redacted
 
 TIMED_OUT = 124
 _LOOK_OUT_SECONDS = 3
@@ -112,8 +112,7 @@ class _Run:
     async def _narrate(self, handle: RequestHandle) -> AsyncIterator[Output]:
         async for event in handle.events():
             if self._as_json:
-                hidden = isinstance(event, Allocated) and event.env and dict.fromkeys(event.env, "(hidden)")
-                print_json(msgspec.structs.replace(event, env=hidden) if hidden else event, indent=-1)
+                print_json(redacted(event), indent=-1)
             self._note(event)
             yield event
 
