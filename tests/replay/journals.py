@@ -44,8 +44,9 @@ def run_scheduler(events, *, lag_ms=lambda: 0, react=None):
         at = event.get("at", at)
         line = {key: value for key, value in event.items() if key not in ("at", "runtime")}
         heapq.heappush(due, (EPOCH_MS + round(at * 1000), next(order), line))
-    while due or state.next_deadline() is not None:
-        now = max(state.now_ms, min(filter(None, [due and due[0][0], state.next_deadline()])) + lag_ms())
+    while due or state.next_deadline() is not None or entries[-1].more:
+        times = [due and due[0][0], state.next_deadline(), entries and entries[-1].more and state.now_ms]
+        now = max(state.now_ms, min(filter(None, times)) + lag_ms())
         raws = []
         while due and due[0][0] <= now and len(raws) < 4:
             _, offset, line = heapq.heappop(due)
@@ -53,7 +54,7 @@ def run_scheduler(events, *, lag_ms=lambda: 0, react=None):
         decision = decide(state, [to_received(raw) for raw in raws], now)
         inputs = msgspec.Raw(msgspec.msgpack.encode(raws))
         entry = Entry(len(entries) + 1, now, POLICY_VERSION, PLACING, [], inputs, decision.marks, decision.facts)
-        entries.append(entry)
+        entries.append(msgspec.structs.replace(entry, more=decision.more))
         for output in decision.outputs:
             for delay_ms, line in (react or obey)(output):
                 heapq.heappush(due, (now + delay_ms, next(order), line))

@@ -4,6 +4,7 @@ import pytest
 
 from tests.replay.journals import EPOCH_MS, node, release, request, run_scheduler, write_journal, write_lines
 from treadle.bus import open_bus
+from treadle.core.decide import BUDGET
 from treadle.core.expr import parse
 from treadle.errors import TreadleError
 from treadle.replay.recording import Recording
@@ -99,6 +100,19 @@ async def test_recorded_configurations_are_left_out_and_what_never_ran_is_assume
     lines = [configure, node("n", 2), request("ran", runtime=10), request("never", 2, count=2)]
     recorded, rerun, recording = await ask(run_scheduler(lines), Changes(Config()))
     assert (times(recorded), times(rerun), len(recording.durations.assumed)) == ([0], [0, 10, 20], 2)
+
+
+async def test_a_large_request_is_placed_at_the_recorded_pace(ask):
+    entries = run_scheduler([node("n", 30_000), request("job", count=BUDGET + 10)], lag_ms=lambda: 100)
+    recorded, rerun, _ = await ask(entries)
+    assert rerun == recorded and len(set(times(recorded))) > 1
+
+
+async def test_the_calm_after_an_unfinished_entry_is_no_delay(ask):
+    entries = run_scheduler([node("n", 2), request("job", count=4, runtime=10), request("late", at=60, runtime=1)])
+    [entry for entry in entries if entry.time_ms == EPOCH_MS + 20_000][-1].more = True
+    config = Config(queues={"default": QueueConfig(max={"cpu": 1})})
+    assert times((await ask(entries, Changes(config)))[1]) == [0, 10, 20, 30, 60]
 
 
 async def test_nodes_can_be_added_and_left_out(ask, tmp_path):

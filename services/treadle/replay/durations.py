@@ -54,6 +54,7 @@ class Durations:
         self.assumed: set[Key] = set()
         """The containers that ran in the what-if, and whose runtime the journal does not give."""
         self._attempts: dict[Key, list[Attempt]] = {}
+        self._first_asked_ms: dict[str, int] = {}
         self._typical_ms: dict[object, int] | None = None
 
     def adopt(self, state: State) -> None:
@@ -94,12 +95,16 @@ class Durations:
 
     def stop(self, container: Container) -> Ending | None:
         """A stop takes as long as this container's did. One that was still open in the record runs out its grace."""
+        # A stop is asked for again when its deadline is brought forward.
+        first_ms = self._first_asked_ms.setdefault(container.id, container.stopped_ms)
         for attempt in self._attempts.get(key_of(container), ()):
             if attempt.stop_ms is not None and attempt.number == container.spot.attempt:
                 if attempt.end_ms is None:
                     return None
-                turn = attempt.turn if attempt.stop_ms == container.stopped_ms else 0
-                return Ending(attempt.end_ms - attempt.stop_ms, attempt.exit_code, turn)
+                turn = attempt.turn if attempt.stop_ms == first_ms else 0
+                return Ending(
+                    max(0, first_ms + attempt.end_ms - attempt.stop_ms - container.stopped_ms), attempt.exit_code, turn
+                )
         return AT_ONCE
 
     def _add(self, container: Container) -> None:

@@ -14,6 +14,14 @@ from treadle.replay.window import Window
 from treadle_schemas import facts
 from treadle_schemas.outputs import Output
 
+FOLLOW_UP_MS = 5000
+
+
+def _due_ms(state: State, unfinished: bool, next_entry_ms: int) -> int | None:
+    """When the scheduler next had work. After an unfinished call that is at once, if an entry followed soon: a call
+    that finds nothing left to do leaves none, and the calm after it was no delay."""
+    return state.now_ms if unfinished and next_entry_ms - state.now_ms <= FOLLOW_UP_MS else state.next_deadline()
+
 
 class Recording:
     """With `for_what_if`, it also keeps what a re-run needs, and finds the nodes that match `without`."""
@@ -43,7 +51,7 @@ class Recording:
             async for entry in self.window.entries(follower):
                 if not self.last:
                     self.tally = Tally(entry.time_ms)
-                due_ms = state.now_ms if unfinished else state.next_deadline()
+                due_ms = _due_ms(state, unfinished, entry.time_ms)
                 unfinished = entry.more or entry.upto != PLACING
                 if self.without is not None:
                     self._match(state, {fact.node for fact in entry.facts if type(fact) is facts.Forgotten})
@@ -57,7 +65,7 @@ class Recording:
                         self.late_since_ms[entry.sequence] = due_ms
                 watch(entry, outputs)
             self._match(state, set(state.nodes.by_name))
-            if (due_ms := state.now_ms if unfinished else state.next_deadline()) is not None:
+            if (due_ms := _due_ms(state, unfinished, self.window.to_ms or 0)) is not None:
                 self.late_since_ms[self.last + 1] = due_ms
 
     def _match(self, state: State, names: set[str]) -> None:
