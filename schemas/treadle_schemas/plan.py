@@ -88,10 +88,11 @@ class StageAdvanced(ReservationFact, tag="stage_advanced"):
     step: Step
 
 
-class Doubted(Fact, tag="doubted"):
-    """An older reservation has taken room on these nodes, so the newer ones there must be looked at."""
+class Displaced(ReservationFact, tag="displaced"):
+    """An older reservation has taken its room on these nodes, so it must be repaired in turn."""
 
     nodes: list[str]
+    cause: str
 
 
 class Reviewed(ReservationFact, tag="reviewed"):
@@ -128,7 +129,7 @@ PlanFact = (
     | Dropped
     | Unreserved
     | StageAdvanced
-    | Doubted
+    | Displaced
     | Reviewed
     | MaintenancePlanned
     | MaintenanceAdvanced

@@ -2,9 +2,11 @@
 
 | Part | Modules |
 |---|---|
-| the book | `when` (intervals that may recur), `claims` (who has which node when), `seating`, `timeline`, `drawing` |
-| facts | `folding`, `records` |
-| search | `usable` (a stage's nodes), `draft` and `exhaustive` (onto nodes), `starts` and `planner` (in time) |
-| policy | `policy` (what `decide` calls), `promises`, `refusal`, `repair`, `enforce` |
+| the book | `when` (intervals that may recur), `claims` (who has which node when), `book` (what is near or open) |
+| for placement | `timeline` (its questions), `seating` (one node), `drawing`, `clearing`, `barred` |
+| facts and snapshots | `folding`, `dumping`, `records` |
+| search onto nodes | `usable` (a stage's nodes), `draft` (undo log), `pack`, `exhaustive` |
+| search in time | `starts`, `planner` |
+| policy | `policy` (what `decide` calls), `promises`, `refusal`, `repair`, `enforce`, `commit` |
 | reading | `view`, `invariants` |
 """

@@ -23,6 +23,7 @@ EMPTY: Final = 3
 OVER: Final = 4
 
 ORDER_BITS: Final = 160
+SHAPES_REMEMBERED: Final = 8
 NOTHING: Final = Vector()
 
 
@@ -162,6 +163,7 @@ class StageBooking(Booking):
         self.spent_for = ""
         self.spent = 0
         """A cache: nodes on which its own containers leave no room for the shape `spent_for`."""
+        self._crowded: dict[str, int] = {}
 
     def title(self) -> str:
         return self.reservation.title()
@@ -169,10 +171,15 @@ class StageBooking(Booking):
     def crowds_out(self, shape: Shape) -> int:
         if self.leftovers is None:
             self.leftovers = self._leftovers()
-        crowded = 0
-        for left, nodes in self.leftovers:
-            if not left.holds(shape, 1):
-                crowded |= nodes
+            self._crowded.clear()
+        crowded = self._crowded.get(shape.key)
+        if crowded is None:
+            crowded = 0
+            for left, nodes in self.leftovers:
+                if not left.holds(shape, 1):
+                    crowded |= nodes
+            if len(self._crowded) < SHAPES_REMEMBERED:
+                self._crowded[shape.key] = crowded
         return crowded
 
     def _leftovers(self) -> list[tuple[Vector, int]]:

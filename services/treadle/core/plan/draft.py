@@ -3,13 +3,22 @@
 from typing import Final
 
 from treadle.core.model import Node
-from treadle.core.plan.claims import AHEAD, Booking, Claim, StageBooking, order_of
+from treadle.core.plan.claims import AHEAD, Booking, Claim, Stage, StageBooking, order_of
 from treadle.core.plan.usable import usable
 from treadle.core.state import State
 from treadle.core.vectors import NEVER
 
 ENTERED: Final = -1
 LEFT: Final = -2
+
+
+class _Misses:
+    """Nodes that had no room for a stage, by the time before which a later start cannot change that."""
+
+    def __init__(self, from_ms: int, before: int) -> None:
+        self.from_ms = from_ms
+        self.before = before
+        self.until: dict[int, int] = {}
 
 
 class Draft:
@@ -24,6 +33,9 @@ class Draft:
         """The work so far. It depends on no cache, as it decides when a search ends."""
         self._log: list[tuple[Booking, Node | None, int]] = []
         self._meeting: dict[Booking, list[Booking]] = {}
+        self._edits: dict[Node, int] = {}
+        self._edited = 0
+        self._misses: dict[Stage, _Misses] = {}  # noted only on nodes that the draft has not changed
 
     def mark(self) -> int:
         return len(self._log)
@@ -33,6 +45,7 @@ class Draft:
             booking, node, old = self._log.pop()
             if node is not None:
                 self.claims.put(booking, node, old)
+                self._count_edit(node, -1)
             else:
                 self._list(booking, old == LEFT)
 
@@ -63,6 +76,16 @@ class Draft:
         self.steps += 8
         self._log.append((booking, node, booking.count_on(node)))
         self.claims.put(booking, node, count)
+        self._count_edit(node, 1)
+
+    def _count_edit(self, node: Node, times: int) -> None:
+        before = self._edits.get(node, 0)
+        self._edits[node] = before + times
+        if not before or not before + times:
+            self._edited ^= 1 << node.slot
+
+    def edited(self) -> list[Node]:
+        return self.state.nodes.each(self._edited)
 
     def lift(self, booking: Booking) -> None:
         for node in list(booking.claims):
@@ -101,7 +124,29 @@ class Draft:
         """How many more of the booking's containers fit on the node, up to `most`."""
         others, count = self.beside(booking, node), booking.count_on(node)
         self.steps += 4 * len(others)
-        return max(0, self.claims.room_for(booking, node, others, count + most) - count)
+        more = max(0, self.claims.room_for(booking, node, others, count + most) - count)
+        if not more and most and not self._edits.get(node):
+            until_ms = min([claim.when.end_ms for claim in others], default=NEVER)
+            if count or booking.when.every_ms or until_ms <= booking.when.start_ms:
+                until_ms = booking.when.start_ms + 1
+            until = self._missed(booking).until
+            until[until_ms] = until.get(until_ms, 0) | 1 << node.slot
+        return more
+
+    def _missed(self, booking: StageBooking) -> _Misses:
+        misses = self._misses.get(booking.stage)
+        if misses is None or misses.from_ms > booking.when.start_ms or misses.before != self.before:
+            misses = self._misses[booking.stage] = _Misses(booking.when.start_ms, self.before)
+        misses.from_ms = booking.when.start_ms
+        return misses
+
+    def known_full(self, booking: StageBooking) -> int:
+        """Nodes on which `more` has found nothing, and would again."""
+        full = 0
+        for until_ms, nodes in self._missed(booking).until.items():
+            if until_ms > booking.when.start_ms:
+                full |= nodes
+        return full & ~self._edited
 
     def nodes_for(self, booking: StageBooking) -> int:
         """Its nodes, without most of those that are too small."""

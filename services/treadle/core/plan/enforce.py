@@ -73,14 +73,14 @@ def clear_nodes(run: Run) -> bool:
     """Stops the borrowers whose time has come. Returns whether anything is due now."""
     state, timeline, now_ms = run.state, run.state.timeline, run.now_ms
     due: list[Node] = []
-    for node in timeline.evicting(state.paused).ascending():
-        if timeline.eviction_due_ms(node) > now_ms:
+    for node in timeline.clearing.evicting(state.paused).ascending():
+        if timeline.clearing.eviction_due_ms(node) > now_ms:
             break
         due.append(node)
     for node in due:
         if run.budget <= 0:
             break
-        evictions = [each for each in timeline.evictions(node, state.paused) if each.due_ms <= now_ms]
+        evictions = [each for each in timeline.clearing.evictions(node, state.paused) if each.due_ms <= now_ms]
         for eviction in evictions:
             _evict(run, eviction.container, eviction.booking, max(now_ms, eviction.by_ms))
         _break_gangs(run, [eviction.container for eviction in evictions])

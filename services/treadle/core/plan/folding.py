@@ -125,13 +125,14 @@ def _stage_advanced(state: State, fact: plan.StageAdvanced) -> None:
     _advance(state, booking, fact.step)
     if all(each.phase == OVER for each in reservation.bookings.values()):
         _remove(state, reservation)
-    elif fact.step == "over" and reservation.lingers:
+    elif reservation.lingers if fact.step == "over" else booking.nodes & ~state.nodes.ready:
+        # Its containers no longer tie it to nodes that it may not use; or an ailing node has not come back in time.
         state.timeline.suspect(reservation)
 
 
-def _doubted(state: State, fact: plan.Doubted) -> None:
-    for name in fact.nodes:
-        state.timeline.doubt(state.nodes.by_name[name])
+def _displaced(state: State, fact: plan.Displaced) -> None:
+    state.timeline.suspect(_reservation(state, fact))
+    state.timeline.strained.update([state.nodes.by_name[name] for name in fact.nodes])
 
 
 def _reviewed(state: State, fact: plan.Reviewed) -> None:
@@ -178,7 +179,7 @@ _FOLDS: Final[dict[type, Callable[[State, Any], None]]] = {
     plan.Dropped: _dropped,
     plan.Unreserved: _unreserved,
     plan.StageAdvanced: _stage_advanced,
-    plan.Doubted: _doubted,
+    plan.Displaced: _displaced,
     plan.Reviewed: _reviewed,
     plan.MaintenancePlanned: _maintenance_planned,
     plan.MaintenanceAdvanced: _maintenance_advanced,

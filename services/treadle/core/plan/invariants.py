@@ -30,6 +30,7 @@ def _check_stage(state: State, booking: StageBooking) -> None:
     assert sum([claim.count for claim in booking.claims.values()]) == booking.stage.count, f"{story}, but not in full"
     assert booking.reservation.lingers or not booking.nodes & ~usable(state, booking.stage), f"{story}, but may not be"
     for node, claim in booking.claims.items():
-        others = [other for other in claims.beside(booking, node) if other.when.start_from(state.now_ms) <= 1 << 60]
+        others = claims.beside(booking, node)
+        # With recurring windows a peak may be overestimated, and differently from each claim's side.
         if not booking.when.every_ms and all(not other.when.every_ms for other in others):
             assert claims.room_for(booking, node, others, claim.count) == claim.count, f"{story}; {node.name} is full"

@@ -29,7 +29,7 @@ def pack(draft: Draft, booking: StageBooking, last_step: int) -> bool:
 def fill(draft: Draft, booking: StageBooking, wanted: int) -> int:
     """Claims room that is promised to nobody. Returns how many containers are left over."""
     book, free, shape = draft.state.nodes, draft.state.ledger.free, booking.shape
-    nodes = draft.nodes_for(booking)
+    nodes = draft.nodes_for(booking) & ~draft.known_full(booking)
     shared = crowded = 0
     for other in draft.meeting(booking):
         if other.nodes & nodes:

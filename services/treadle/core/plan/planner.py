@@ -19,17 +19,16 @@ ORDERS: Final = 24
 
 
 class Planner:
-    def __init__(self, draft: Draft, reservation: Reservation, hurried: bool = False) -> None:
-        """A `hurried` planner has a quarter of the steps."""
+    def __init__(self, draft: Draft, reservation: Reservation, haste: int = 1) -> None:
+        """The steps are divided by `haste`."""
         self.draft = draft
         self.reservation = reservation
         self.failed: Stage | None = None
         """The stage that found no room."""
         self.gave_up = False
-        share = 4 if hurried else 1
-        self._repacking_ends = draft.steps + REPACKING_STEPS // share
-        self._care_ends = draft.steps + CAREFUL_STEPS // share
-        self._search_ends = draft.steps + STEPS // share
+        self._repacking_ends = draft.steps + REPACKING_STEPS // haste
+        self._care_ends = draft.steps + CAREFUL_STEPS // haste
+        self._search_ends = draft.steps + STEPS // haste
 
     def plan(self, stages: list[Stage], earliest_ms: int, deadline_ms: int) -> list[StageBooking]:
         """Enters the stages in the draft. If they do not fit, it changes nothing and returns none."""

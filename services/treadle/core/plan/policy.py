@@ -48,7 +48,7 @@ def _admit(draft: Draft, reservation: Reservation) -> list[StageBooking]:
             if clear_ms <= earliest_ms:
                 return found
             draft.undo()
-            later = Planner(draft, reservation, hurried=True).plan(reservation.stages, clear_ms, deadline_ms)
+            later = Planner(draft, reservation, haste=4).plan(reservation.stages, clear_ms, deadline_ms)
             later = later or Planner(draft, reservation).plan(reservation.stages, earliest_ms, deadline_ms)
             if later:
                 return later
@@ -126,7 +126,9 @@ def tend(run: Run) -> bool:
     """Runs after the inputs and the other timers: repairs the plan and fires its own. Returns whether work is left."""
     if not run.state.timeline.steps.items:
         return False
-    return enforce.close_windows(run) or repair(run) or enforce.advance_windows(run) or enforce.clear_nodes(run)
+    if enforce.close_windows(run) or repair(run) or enforce.advance_windows(run):
+        return True
+    return bool(run.state.timeline.suspects.items) or enforce.clear_nodes(run)
 
 
 def recall(run: Run) -> bool:

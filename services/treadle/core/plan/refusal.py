@@ -3,7 +3,6 @@
 from typing import Final
 
 from treadle.core.plan.claims import Reservation, Stage, StageBooking
-from treadle.core.plan.draft import Draft
 from treadle.core.plan.planner import Planner
 from treadle.core.plan.promises import length_ms
 from treadle.core.plan.starts import over_max, size_when_empty
@@ -90,13 +89,11 @@ def refusal(planner: Planner, earliest_ms: int, deadline_ms: int) -> Invalid:
     if planner.gave_up:
         return Invalid("stages", "the search for room took too long; narrow the window, or split the stages", "limit")
     every_ms = reservation.promise.every_ms
-    draft = Draft(state)
-    try:
-        later = Planner(draft, reservation)
-        horizon_ms = earliest_ms + every_ms if every_ms else state.now_ms + limits.PLAN_HORIZON_MS
-        found = later.plan(reservation.stages, earliest_ms, horizon_ms) if horizon_ms > deadline_ms else []
-    finally:
-        draft.undo()
+    horizon_ms = earliest_ms + every_ms if every_ms else state.now_ms + limits.PLAN_HORIZON_MS
+    tried_ms = deadline_ms - stage.duration_ms if len(reservation.stages) == 1 else earliest_ms
+    later = Planner(planner.draft, reservation, haste=4)
+    found = later.plan(reservation.stages, max(earliest_ms, tried_ms), horizon_ms) if horizon_ms > deadline_ms else []
+    planner.draft.undo()
     if hopeless is not None and not found:
         return hopeless
     fault = _obstacle(state, reservation, stage, earliest_ms, deadline_ms)

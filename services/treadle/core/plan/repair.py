@@ -9,7 +9,7 @@ from typing import Final
 
 from treadle.core.model import Node
 from treadle.core.plan import promises
-from treadle.core.plan.claims import OVER, Reservation, StageBooking
+from treadle.core.plan.claims import OVER, Booking, Reservation, StageBooking, order_of
 from treadle.core.plan.commit import commit, planned, strand, waiting_on
 from treadle.core.plan.draft import Draft
 from treadle.core.plan.pack import fill, pack
@@ -22,7 +22,9 @@ from treadle.core.vectors import NEVER
 from treadle_schemas import plan
 
 CAUSE: Final = "nodes, labels or rules changed"
-REPACKING_STEPS: Final = 20_000
+REPACKING_STEPS: Final = 10_000
+STEPS: Final = 120_000
+"""Once a reservation's repair has taken so many, it repacks no more and takes the first way out that it finds."""
 STEPS_IN_THE_BUDGET: Final = 10
 """So many steps of a draft take about as long as one of `decide`."""
 
@@ -92,21 +94,23 @@ class _Repair:
     def _refill(self, booking: StageBooking) -> bool:
         draft = self.draft
         mark = draft.mark()
-        if pack(draft, booking, draft.steps + REPACKING_STEPS):
+        if self._pack(booking, 1):
             return True
         fill(draft, booking, booking.stage.count - booking.size)
-        if self._overrule(lambda: pack(draft, booking, draft.steps + REPACKING_STEPS // 4)):
+        if self._overrule(lambda: self._pack(booking, 4), draft.meeting(booking)):
             return True
         draft.undo(mark)
         return False
 
-    def _overrule(self, attempt: Callable[[], bool]) -> bool:
-        """Makes the attempt while overlooking newer reservations: as few as it takes, from the newest back."""
+    def _pack(self, booking: StageBooking, haste: int) -> bool:
+        return pack(self.draft, booking, min(STEPS, self.draft.steps + REPACKING_STEPS // haste))
+
+    def _overrule(self, attempt: Callable[[], bool], others: list[Booking]) -> bool:
+        """Makes the attempt while overlooking the newer of the others: as few as it takes, from the newest back."""
         draft, mark = self.draft, self.draft.mark()
-        numbers = [each.number for each in self.state.timeline.reservations.values()]
-        numbers = [number for number in numbers if number > self.reservation.number]
+        numbers = sorted({other.number for other in others if other.number > self.reservation.number})
         fits, fails = -1, len(numbers)
-        while fails - fits > 1:
+        while fails - fits > 1 and (fits < 0 or draft.steps < STEPS):
             middle = 0 if fits < 0 else (fits + fails) // 2
             draft.before = numbers[middle]
             fits, fails = (middle, fails) if attempt() else (fits, middle)
@@ -129,12 +133,12 @@ class _Repair:
             for booking in moving:
                 self.draft.remove(booking)
             self.left = [booking.stage.index for booking in moving]
-            if self._replan() or self._overrule(self._replan):
+            if self._replan(4) or self._overrule(lambda: self._replan(16), list(self.draft.claims.bookings)):
                 return True
             self.draft.undo(mark)
         return False
 
-    def _replan(self) -> bool:
+    def _replan(self, haste: int) -> bool:
         reservation, promise = self.reservation, self.reservation.promise
         stages = reservation.stages if promise.mode == "any" else [reservation.stages[index] for index in self.left]
         kept = [each.when.end_ms for each in reservation.booked() if each.stage.index not in self.left]
@@ -143,7 +147,7 @@ class _Repair:
                 earliest_ms = max(earliest_ms, max(kept))
                 if promise.mode == "order_no_gap":
                     deadline_ms = min(deadline_ms, max(kept) + sum([stage.duration_ms for stage in stages]))
-            self.moved = Planner(self.draft, reservation, hurried=True).plan(stages, earliest_ms, deadline_ms)
+            self.moved = Planner(self.draft, reservation, haste).plan(stages, earliest_ms, deadline_ms)
             if self.moved:
                 return True
         return False
@@ -155,7 +159,7 @@ class _Repair:
         for node in self.state.nodes.each(booking.nodes & ~self.state.nodes.ready):
             mark = draft.mark()
             draft.put(booking, node, min(self._running(booking, node), booking.count_on(node)))
-            if not pack(draft, booking, draft.steps + REPACKING_STEPS // 4):
+            if not self._pack(booking, 4):
                 draft.undo(mark)
                 break
 
@@ -163,17 +167,32 @@ class _Repair:
         run, reservation, draft = self.run, self.reservation, self.draft
         app, id = reservation.app, reservation.id
         stages = planned(self.moved)
-        taken = [name for stage in stages for name in stage.nodes]
-        taken += [name for _, nodes in draft.changes() for name, count in nodes.items() if count]
-        commit(run, draft, f"the repair of {reservation.title()}")
+        displaced = self._displaced() if self._overrules else {}
+        cause = f"the repair of {reservation.title()}"
+        commit(run, draft, cause)
         if stages:
             unplanned = [index for index in self.left if all(stage.stage != index for stage in stages)]
             stranded = waiting_on(run, reservation, unplanned)
             run.emit(plan.Moved(app, id, self.left, stages, CAUSE))
             strand(run, stranded, f"{reservation.title()} moved to another stage")
-        if self._overrules:
-            run.emit(plan.Doubted(sorted(set(taken))))
+        for other, nodes in displaced.items():
+            run.emit(plan.Displaced(other.app, other.id, sorted(nodes), cause))
         run.emit(plan.Reviewed(app, id, self.lingers))
+
+    def _displaced(self) -> dict[Reservation, set[str]]:
+        """The newer reservations that no longer fit where the draft has made claims, oldest first."""
+        claims = self.draft.claims
+        found: dict[StageBooking, set[str]] = {}
+        for node in self.draft.edited():
+            for other, claim in claims.on.get(node, {}).items():
+                if isinstance(other, StageBooking) and other.number > self.reservation.number:
+                    older = claims.beside(other, node, other.number + 1)
+                    if claims.room_for(other, node, older, claim.count) < claim.count:
+                        found.setdefault(other, set()).add(node.name)
+        displaced: dict[Reservation, set[str]] = {}
+        for booking in sorted(found, key=order_of):
+            displaced.setdefault(booking.reservation, set()).update(found[booking])
+        return displaced
 
     def _drop(self, broken: StageBooking) -> None:
         run, reservation, stage = self.run, self.reservation, broken.stage

@@ -45,6 +45,23 @@ def keep_devices(room: Room, shared: dict[int, int], more: int) -> None:
         room.devices[device] = 0
 
 
+def no_room(like: Room) -> Room:
+    room = Room()
+    room.devices = [0] * len(like.devices)
+    return room
+
+
+def spoken_for(node: Node, room: Room, gone: set[Container]) -> Vector:
+    """What is missing from `room` although no container has it. Holds must find that outside the claims too."""
+    free = node.free.copy()
+    for container in gone:
+        free.take(container.request.kind.shape, container.gpus, -1)
+    missing = scaled(free)
+    missing.add(room, -1)
+    missing.gpu = MILLI * (free.devices.count(MILLI) - room.devices.count(MILLI))
+    return missing
+
+
 class Use:
     """What the containers that draw on an open stage take of its claim on a node."""
 
@@ -137,8 +154,7 @@ class Seating:
 
     def limit(self, room: Room) -> Room:
         """The part of some free room that one more container could take, with all the others staying."""
-        most = Room()
-        most.devices = [0] * len(room.devices)
+        most = no_room(room)
         if not self.closed:
             for container in self.containers:
                 if container in self._excess:
@@ -147,5 +163,5 @@ class Seating:
                     self._seat(container)
             most.add(self.room)
             most.gpu, most.devices = room.gpu, room.devices.copy()
-            keep_devices(most, self._devices, self.room.gpu // MILLI)
+            keep_devices(most, self._devices if self.room.gpu >= 0 else {}, self.room.gpu // MILLI)
         return room.within(most)

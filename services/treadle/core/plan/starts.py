@@ -59,7 +59,7 @@ def later_starts(draft: Draft, booking: StageBooking, last_ms: int) -> Iterator[
     others = [other for other in draft.claims.meeting(window) if other.number < draft.before]
     others = [other for other in others if _contends(state, other, nodes) or reservation.queue.limited]
     # Once the last window that does not recur is over, the plan only repeats itself.
-    settled_ms = max([other.when.end_ms for other in others], default=first_ms)
+    settled_ms = max([first_ms] + [other.when.end_ms for other in others])
     last_ms = min(last_ms, settled_ms + common_period_ms([other.when.every_ms for other in others], last_ms))
     to_ms = last_ms + stage.duration_ms
     confined = [Load(other.when, other.stage.whole) for other in _confined(draft, stage, others, nodes)]

@@ -38,6 +38,8 @@ class When:
     def meets(self, other: "When") -> bool:
         """Whether the two ever overlap."""
         if not self.every_ms:
+            if not other.every_ms:
+                return other.start_ms < self.end_ms and self.start_ms < other.end_ms
             return other.start_from(self.start_ms) < self.end_ms
         if not other.every_ms:
             return self.start_from(other.start_ms) < other.end_ms
@@ -98,6 +100,10 @@ def peak(loads: list[Load], when: When) -> Vector:
     if len(loads) == 1:
         return loads[0].need
     most = Vector()
+    if _share_an_instant(loads):
+        for load in loads:
+            most.add(load.need)
+        return most
     starts = _telling_starts(loads, when) if when.every_ms else [when.start_ms]
     for start_ms in starts:
         raise_to(most, _peak_between(loads, start_ms, start_ms + when.length_ms()))
@@ -110,6 +116,15 @@ def peak(loads: list[Load], when: When) -> Vector:
         for load in [] if once else recurring:
             most.add(load.need)
     return most
+
+
+def _share_an_instant(loads: list[Load]) -> bool:
+    start_ms, end_ms = 0, NEVER
+    for load in loads:
+        if load.when.every_ms:
+            return False
+        start_ms, end_ms = max(start_ms, load.when.start_ms), min(end_ms, load.when.end_ms)
+    return start_ms < end_ms
 
 
 def _telling_starts(loads: list[Load], when: When) -> list[int]:
