@@ -95,6 +95,6 @@ def read_toml(path: File, shape: type[Value]) -> Value:
 def to_struct(table: object, shape: type[Value], path: File) -> Value:
     """What was read from a file, as a struct."""
     try:
-        return msgspec.convert(table, shape)
+        return msgspec.convert(table, shape, strict=False)
     except msgspec.ValidationError as error:
         raise TreadleError(f"{name_of(path)}: {explain(error, shape, table).message}") from None

@@ -15,6 +15,13 @@ def test_a_queue_s_path_needs_no_quotes(tmp_path):
     assert sorted(plain.queues) == ["a.b", "prod", "prod.etl"]
 
 
+def test_a_number_in_quotes_is_read_and_an_empty_file_can_be_refused(tmp_path):
+    assert read(tmp_path, '[queues.a]\nweight = "2"').queues["a"].weight == 2
+    assert read(tmp_path, "# nothing").queues == {}
+    with pytest.raises(TreadleError, match="it is empty"):
+        read_config(tmp_path / "c.toml", allow_empty=False)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

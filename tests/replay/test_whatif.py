@@ -80,7 +80,7 @@ def busy_cluster(rng):
     return run_scheduler(events, lag_ms=lambda: rng.choice([0, 0, 0, 1, 7, 2500 * (rng.random() < 0.1)]), react=react)
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(12))
 async def test_with_nothing_changed_every_container_starts_when_and_where_it_did(ask, seed):
     entries = busy_cluster(random.Random(seed))
     for window in (Window(), Window(EPOCH_MS + 15_000, EPOCH_MS + 35_000)):

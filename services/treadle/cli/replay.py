@@ -22,7 +22,6 @@ from treadle.core.decide import Decision
 from treadle.core.expr import parse
 from treadle.core.quantities import Invalid, instant_in_words
 from treadle.errors import Refused, TreadleError
-from treadle.gateway.redaction import redacted
 from treadle.journal import Entry
 from treadle.replay.configfile import read_config
 from treadle.replay.page import write_page
@@ -33,7 +32,7 @@ from treadle.replay.verify import Verdict, verify
 from treadle.replay.whatif import Changes, read_nodes, what_if
 from treadle.replay.window import Window
 from treadle.replay.wording import tables
-from treadle_schemas.outputs import Output
+from treadle_schemas.outputs import Output, redacted
 
 Write = Callable[[list[Output]], object]
 

@@ -11,9 +11,12 @@ from treadle.files import File, name_of, read_toml, to_struct
 from treadle_schemas.config import Config, QueueConfig
 
 
-def read_config(path: File) -> Config:
+def read_config(path: File, *, allow_empty: bool = True) -> Config:
     """The configuration in a TOML file. Raises `TreadleError` if the scheduler would reject it."""
     table: dict[str, Any] = read_toml(path, dict)
+    if not table and not allow_empty:
+        fix = 'to return to the defaults, write one of them, such as node_timeout = "60s"'
+        raise TreadleError(f"{name_of(path)}: it is empty; {fix}")
     if isinstance(table.get("queues"), dict):
         queues: dict[str, object] = {}
         for name, queue in _by_path(table["queues"], ""):
