@@ -14,6 +14,8 @@ DEFAULT_LISTEN: Final = f"{LOOPBACK}:7420"
 
 class Listener:
     def __init__(self, bound: socket.socket, tokens: Tokens) -> None:
+        # Connections inherit this. Without it an answer's body may wait 40 ms for its headers to be acknowledged.
+        bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = bound
         self.tokens = tokens
         host, port = bound.getsockname()[:2]

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Final
 
 from msgspec import Struct
@@ -27,9 +27,11 @@ class Pulse(Struct, frozen=True):
 
 
 class Mirror:
-    def __init__(self, bus: Bus, follower: Follower) -> None:
+    def __init__(self, bus: Bus, follower: Follower, since_ms: int | None) -> None:
         self.bus = bus
         self.follower = follower
+        self.since_ms = since_ms
+        """The time of the oldest entry, if there is one."""
         self.feed = Feed(follower.state.seq)
         self.endings: Counter[str] = Counter()
         """Containers that ended since the gateway started, by reason."""
@@ -41,7 +43,9 @@ class Mirror:
     @classmethod
     @asynccontextmanager
     async def open(cls, bus: Bus) -> AsyncIterator["Mirror"]:
-        mirror = cls(bus, await Follower.latest(bus))
+        async with await Follower.oldest(bus) as oldest, aclosing(oldest.reader.entries()) as entries:
+            first = oldest.snapshot or await anext(entries, None)
+        mirror = cls(bus, await Follower.latest(bus), first.time_ms if first else None)
         try:
             yield mirror
         finally:
@@ -50,7 +54,8 @@ class Mirror:
     async def follow(self) -> None:
         while True:
             try:
-                async for _, outputs in self.follower.entries(forever=True, outputs=True):
+                async for entry, outputs in self.follower.entries(forever=True, outputs=True):
+                    self.since_ms = self.since_ms or entry.time_ms
                     self.endings.update(output.reason for output in outputs if type(output) is Released)
                     self.feed.extend(outputs, self.follower.state.seq)
             except Trimmed:

@@ -34,8 +34,8 @@ class Moments:
         return self._store
 
     async def since_ms(self) -> int | None:
-        """The earliest moment that can be shown, or None while the audit store is empty."""
-        return await self._store.since_ms()
+        """The earliest moment that can be shown. It does not wait for the audit store, which may be far behind."""
+        return await self._store.since_ms() or self.mirror.since_ms
 
     async def state(self, at: str | None, containers: str | bool = False) -> State:
         """A past state only counts its containers, unless they are asked for: those of one node, or all."""

@@ -24,7 +24,9 @@ def describing(routes: Sequence[ControllerRouterHandler], dependencies: dict[str
         config = OpenAPIConfig("Treadle", version("treadle"), components=bearer, security=[{"token": []}])
         # An app of its own, because the one that serves must not have Litestar's open pages of documentation.
         app = Litestar(routes, dependencies=dependencies, openapi_config=config, logging_config=None)
-        described = app.openapi_schema.to_schema()
+        # Litestar writes `int | float` as oneOf, which no whole number meets, as it is both.
+        text = msgspec.json.encode(app.openapi_schema.to_schema()).replace(b'"oneOf":', b'"anyOf":')
+        described: dict[str, Any] = msgspec.json.decode(text)
         described["paths"]["/healthz"]["get"]["security"] = []
         _add_inputs(described)
         return described

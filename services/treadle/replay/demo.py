@@ -23,7 +23,7 @@ _CONFIG: Final = {
     "driver_where": "!spot",
     "queues": {
         "prod.web": {"guarantee": {"cpu": 600}, "max": {"cpu": 1000}, "where": "!spot & !gpu.model"},
-        "prod.etl": {"weight": 2, "guarantee": {"cpu": 1400}, "max": {"cpu": 3000}, "where": "!gpu.model"},
+        "prod.etl": {"weight": 2, "guarantee": {"cpu": 1400}, "max": {"cpu": 3600}, "where": "!gpu.model"},
         "research.vision": {"guarantee": {"gpu": 64}, "max": {"gpu": 128}},
         "research.language": {"weight": 2, "guarantee": {"gpu": 96}, "max": {"gpu": 160}},
         "ci": {"max": {"cpu": 400}, "max_runtime": "10m", "where": "!gpu.model"},
@@ -55,7 +55,7 @@ def lines(seed: int = 1) -> Iterator[Line]:
     yield from _standing_work()
     # It opens in the midst of things.
     for number in range(75):
-        yield from _arrivals(chance, f"early-{number}", 1.0, chance.random())
+        yield from _arrivals(chance, f"0.{number}", 1.0, chance.random())
     for second in itertools.count():
         for line in _operations(second):
             yield {"at": second, "by": "demo"} | line
@@ -86,7 +86,8 @@ def _arrivals(chance: random.Random, stamp: str, tide: float, part: float) -> It
     if chance.random() < 0.22 * tide:
         app, size = chance.choice(["warehouse", "billing", "clickstream"]), chance.choice([2, 4, 8])
         shape = {"cpu": size, "memory": f"{size * chance.choice([2, 3])}Gi"}
-        yield _request(app, f"stage-{stamp}", "prod.etl", chance.randint(10, 50), shape, **lasting(40, 110))
+        fields = {"spread": {"by": "node", "max": chance.choice([1, 1, 3])}, **lasting(40, 110)}
+        yield _request(app, f"stage-{stamp}", "prod.etl", chance.randint(10, 70), shape, **fields)
     if chance.random() < 0.3 * tide:
         shape = {"cpu": 4, "memory": "8Gi"}
         yield _request("builds", f"build-{stamp}", "ci", chance.randint(2, 12), shape, prefer="spot", **lasting(15, 60))

@@ -24,10 +24,7 @@ export function draw({ apps, live, latest }, context) {
   }
   const item = (name, words, ...notes) =>
     h("a", { href: link({ app: name, after: null }), "aria-current": name === app ? "true" : null }, h("strong", {}, words), h("small", {}, notes));
-  const common = {
-    Request: (each) => [requestLink(each.app, each.request, app && each.request), h("small", {}, each.queue)],
-    Size: (each) => h("span.shape", {}, `${number(each.count)} × ${shape(each.resources)}`),
-  };
+  const name = (each) => [requestLink(each.app, each.request, app && each.request), h("small", {}, shape(each.resources))];
   const others = latest.failure ? [] : latest.filter((each) => (app ? each.finished : !each.waiting));
   return h("div.split", {},
     h("nav.list.card", { "aria-label": "Apps" },
@@ -40,9 +37,8 @@ export function draw({ apps, live, latest }, context) {
       h("section.card.listing", {},
         h("h2", {}, app ?? "Waiting"),
         live.items.length === 0 ? h("p.none", {}, app ? "It has no live request." : "Nothing waits.") : table(live.items, {
-          ...common,
-          "#Running": (each) => number(each.running),
-          "#Waiting": (each) => number(each.waiting),
+          Request: name,
+          "#Running": (each) => [number(each.running), h("small", { class: each.waiting ? "waits" : null }, `${number(each.waiting)} waiting`)],
           "#Age": (each) => duration(now - each.accepted),
           "Why it waits": (each) => each.code && h("div.reason", {}, badge(each.code), sentence(each.message)),
         }),
@@ -51,9 +47,10 @@ export function draw({ apps, live, latest }, context) {
       others.length > 0 && h("section.card.listing", {},
         h("h2", {}, app ? "Finished lately" : "Latest"),
         table(others, {
-          ...common,
+          Request: name,
+          Queue: (each) => each.queue,
+          "#Count": (each) => number(each.count),
           Status: (each) => badge(each.status),
-          "#Accepted": (each) => clock(each.accepted),
-          "#Took": (each) => each.finished && duration(each.finished - each.accepted),
+          "#Accepted": (each) => [clock(each.accepted), h("small", {}, each.finished && `took ${duration(each.finished - each.accepted)}`)],
         }))));
 }

@@ -18,7 +18,7 @@ export function frame(views, shown, failure, refresh) {
   return h("div.frame", { class: failure ? "stale" : route?.at && "past" },
     h("header", {},
       brand(),
-      cluster && h("span.cluster", {}, cluster.name),
+      cluster && cluster.name !== "treadle" && h("span.cluster", {}, cluster.name),
       cluster?.demo && h("span.badge.warn", { title: "These nodes and jobs are made up" }, "Simulated fleet"),
       h("nav", { "aria-label": "Views" }, [...views].map(tab)),
       cluster && !cluster.writes && h("span.badge", {}, "Read only"),
@@ -63,7 +63,7 @@ export function signInForm(failure, refresh) {
       h("h1", {}, brand()),
       h("p.dim", {}, "Open the link that ", h("code", {}, "treadle dev"), " printed, or paste the file ",
         h("code", {}, "token"), " from the gateway's data folder."),
-      h("label", {}, "Token", h("input", { name: "token", type: "password", required: "", autofocus: "" })),
+      h("label", {}, "Token", h("input", { id: "token", type: "password", required: "" })),
       h("p.error", { role: "alert" }, failure?.status === 401 && "The gateway does not know that token."),
       h("button.primary", {}, "Sign in")));
 }

@@ -11,7 +11,7 @@ import * as nodes from "./nodes.js";
 import * as plan from "./plan.js";
 import * as queues from "./queues.js";
 import * as request from "./request.js";
-import { CLOSED, adjust, current, go } from "./route.js";
+import { CLOSED, current, go } from "./route.js";
 
 const VIEWS = new Map(Object.entries({ nodes, apps, queues, plan, history }));
 const POLL_MS = 1000;
@@ -65,7 +65,8 @@ async function load(route, force) {
 function draw() {
   if (!api.hasToken()) {
     shown = null;
-    return render(root, [signInForm(failure, refresh)]);
+    render(root, [signInForm(failure, refresh)]);
+    return document.getElementById("token").select();
   }
   const before = document.getElementById("panel")?.props.key;
   render(root, [frame(VIEWS, shown, failure, refresh)]);
@@ -86,7 +87,7 @@ function navigate() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token === null) return refresh();
   api.signIn(token);
-  adjust({ view: "nodes" });
+  location.replace("#/nodes");
 }
 
 addEventListener("hashchange", navigate);

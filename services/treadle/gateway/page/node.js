@@ -20,7 +20,7 @@ export async function load({ node, at }) {
 }
 
 export function draw({ row, containers, history }, context) {
-  const past = section("History", events(history));
+  const past = section("History", events(history, (event) => event.request && [requestLink(event.app, event.request), " "]));
   if (!row) return [h("p.dim", {}, `The cluster ${context.at ? "had" : "has"} no such node.`), past];
   const act = context.cluster.writes && !context.at && ((input) => operate({ ...input, node: row.node }, context));
   const refused = (...types) =>
@@ -32,7 +32,7 @@ export function draw({ row, containers, history }, context) {
     act && section("Service", service(row, act), refused("drain", "undrain", "forget")),
     section("Containers",
       containers.items.length === 0 ? h("p.dim", {}, "Nothing runs here.") : table(containers.items, {
-        Request: (each) => [requestLink(each.app, each.request), " ", each.status !== "running" && badge(each.status)],
+        Request: (each) => [requestLink(each.app, each.request), h("span.dim", {}, ` #${each.index} `), each.status !== "running" && badge(each.status)],
         Size: (each) => h("span.shape", {}, shape(each.resources)),
         "#Age": (each) => duration(context.now - each.started),
       }),

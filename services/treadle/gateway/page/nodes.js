@@ -10,6 +10,7 @@ export const title = "Nodes";
 
 const SHARES = ["cpu", "memory", "gpu"];
 const CARDS_UP_TO = 24;
+const LARGE_TILES_UP_TO = 200;
 const TILES_UP_TO = 1000;
 const LEVELS = 5;
 
@@ -52,7 +53,8 @@ export function draw(map, context) {
 }
 
 function totals(summary, map) {
-  const stat = (name, value, ...note) => h("div.stat", {}, h("span", {}, name), h("strong", {}, number(value)), h("small", {}, note));
+  const stat = (name, value, note) =>
+    h("div.stat", {}, h("span", {}, name), h("strong", {}, number(value)), h("small", { title: note.tag ? null : note }, note));
   const troubled = Object.entries(summary.nodes).filter(([status, size]) => status !== "ready" && size);
   const waiting = h("a", { href: link({ view: "apps" }) }, `${count(summary.waiting, "request")} waiting`);
   return h("div.totals.card", {},
@@ -66,7 +68,7 @@ function legend() {
   return h("div.legend", {},
     h("span", {}, "Idle", [0, 0.2, 0.4, 0.6, 0.8, 1].map((share) => swatch("ready", share)), "Full"),
     h("span", {}, swatch("draining"), "Draining"),
-    h("span", {}, swatch("lost"), "Down"));
+    h("span", {}, swatch("lost"), "Unavailable"));
 }
 
 const level = (share) => Math.min(LEVELS, Math.ceil(share * LEVELS));
@@ -78,11 +80,11 @@ function racks(map, context) {
   if (!reachable.includes(tabStop)) tabStop = reachable[0];
   const handlers = { onclick: open, onkeydown: move, onpointerover: tip, onfocusin: tip, onpointerleave: tip, onfocusout: tip };
   return [
-    h("div.racks", { class: size, role: "group", "aria-label": "Nodes by rack; move with the arrow keys", ...handlers },
+    h("div.racks", { class: map.nodes > LARGE_TILES_UP_TO ? `${size} many` : size, role: "group", "aria-label": "Nodes by rack; move with the arrow keys", ...handlers },
       shown.map((rack) => {
         const cells = rack.nodes.map((cell) => unpack(cell, context.load));
         const loads = cells.filter((cell) => cell.matches && cell.load != null).map((cell) => cell.load);
-        return h("section.rack.card", { class: cells.length > 200 ? "wide" : null, style: `--nodes: ${cells.length}` },
+        return h("section.rack.card", { class: cells.length > 200 ? "wide" : null },
           h("h2", {}, h("span", {}, rack.rack), h("small", {}, loads.length > 0 && percent(loads.reduce((a, b) => a + b) / loads.length))),
           h("div.cells", {}, cells.map((cell) => button(cell, size, context))));
       })),

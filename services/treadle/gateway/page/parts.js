@@ -62,9 +62,9 @@ export const story = (event) => [
   event.note && h("q", {}, event.note),
 ];
 
-export function events(page) {
+export function events(page, subject = () => null) {
   if (page.failure) return unavailable(page.failure);
   if (!page.items.length) return h("p.dim", {}, "Nothing is recorded.");
   return h("ol.events", {}, page.items.map((event) =>
-    h("li", {}, h("time", {}, clock(event.time)), h("span", {}, story(event), event.by && h("span.dim", {}, ` by ${event.by}`)))));
+    h("li", {}, h("time", {}, clock(event.time)), h("span", {}, subject(event), story(event), event.by && h("span.dim", {}, ` by ${event.by}`)))));
 }

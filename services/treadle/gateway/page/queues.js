@@ -21,18 +21,15 @@ export function draw({ queues, series }, context) {
   const total = context.cluster.summary.total;
   const resources = CHARTED.filter((name) => total[name]).map((name) => [name, resourceTitle(name)]);
   const key = (kind, words) => h("span", {}, h("i.key", { class: kind }), words);
-  const byQueue = new Map(series.failure ? [] : series.map((each) => [each.queue, each]));
-  const idle = (queue) => queue.queue === "default" && !queue.running && !queue.waiting;
+  const last = (queue) => (!queue.leaf ? 2 : queue.queue === "default" && !queue.running && !queue.waiting ? 1 : 0);
+  const resource = (queue) => (CHARTED.includes(context.load) ? context.load : tightest(queue, total));
   return [
     h("div.tools", {},
       choices("Resource", [[undefined, "Tightest"], ...resources], context.load, (load) => adjust({ load })),
       choices("Period", SPANS, context.span, (span) => adjust({ span })),
       h("div.legend", {}, key("used", "Use"), key("guarantee", "Guarantee"), key("max", "Limit"))),
     series.failure && unavailable(series.failure),
-    h("div.queues", {}, queues.items.filter((queue) => queue.leaf).sort((a, b) => idle(a) - idle(b)).map((queue) =>
-      card(queue, CHARTED.includes(context.load) ? context.load : tightest(queue, total), byQueue.get(queue.queue), total))),
-    h("div.queues.parents", {}, queues.items.filter((queue) => !queue.leaf).map((queue) =>
-      card(queue, CHARTED.includes(context.load) ? context.load : tightest(queue, total), null, total))),
+    h("div.queues", {}, queues.items.toSorted((a, b) => last(a) - last(b)).map((queue) => card(queue, resource(queue), series, total))),
     pager(queues, context, "after"),
   ];
 }
@@ -53,9 +50,15 @@ function card(queue, resource, series, total) {
       queue.waiting > 0 && h("span.badge.warn", {}, `${count(queue.waiting, "request")} waiting`)),
     h("p", {}, h("strong", {}, amount(resource, used)), ` ${resource === "memory" ? "" : resourceTitle(resource)} `,
       h("span.dim", {}, said.join(" · ") || "no guarantee or limit")),
-    series?.[resource] && chart(series.times, series[resource], marks, resource),
+    series.length > 0 && CHARTED.includes(resource) && chart(series[0].times, summed(series, queue.queue, resource), marks, resource),
     h("small", {}, `${number(queue.running)} running · weight ${number(queue.weight)}`,
       total[resource] > 0 && ` · ${percent(used / total[resource])} of the cluster's ${resource === "memory" ? resource : resourceTitle(resource)}`));
+}
+
+/** The series are those of leaves. */
+function summed(series, path, resource) {
+  const below = series.filter((each) => `${each.queue}.`.startsWith(`${path}.`));
+  return series[0].times.map((_, i) => below.reduce((sum, each) => sum + each[resource][i], 0));
 }
 
 function chart(times, values, marks, resource) {

@@ -1,7 +1,11 @@
 // All that is shown follows from the address, as in #/nodes?where=gpu&node=n1&at=1700000000, so any view can be linked.
 
+// Browsers refuse an address that changes as often as a slider moves, so it follows a little later.
+const ADJUST_MS = 120;
+let adjusted = null;
+
 export function current() {
-  const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
+  const [, view, query] = (adjusted ?? location.hash).match(/^#?\/?([^?]*)\??(.*)$/s);
   return { ...Object.fromEntries(new URLSearchParams(query)), view: view || "nodes" };
 }
 
@@ -19,11 +23,18 @@ export function link(changes) {
 
 export function go(changes) {
   location.hash = link(changes);
+  adjusted = null;
 }
 
 /** The same without a step in the browser's history: for typing and dragging. */
 export function adjust(changes) {
-  location.replace(link(changes));
+  if (adjusted === null) setTimeout(settle, ADJUST_MS);
+  adjusted = link(changes);
+}
+
+function settle() {
+  if (adjusted !== null) location.replace(adjusted);
+  adjusted = null;
 }
 
 export const CLOSED = { node: null, of: null, request: null, container: null };
