@@ -6,6 +6,7 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
@@ -18,6 +19,7 @@ from treadle.projection.sources import HISTORY_VIEW
 
 FORMAT: Final = 1
 LOCK_POLL_SECONDS: Final = 0.01
+_BUNDLE: Final = 64
 _APPLICATION_ID: Final = int.from_bytes(b"Trda")
 
 Batch: TypeAlias = dict[str, list[tuple[Any, ...]]]
@@ -26,6 +28,16 @@ Batch: TypeAlias = dict[str, list[tuple[Any, ...]]]
 
 def store_path(bus: Bus) -> Path:
     return home() / "audit" / f"{bus.cluster}-{hashlib.sha256(bus.url.encode()).hexdigest()[:8]}.db"
+
+
+def _bundled(sql: str, rows: Sequence[Sequence[Any]]) -> list[tuple[str, Sequence[Sequence[Any]]]]:
+    """A plain insert takes many rows in one statement, which spares SQLite opening its indexes for each."""
+    _, is_insert, row = sql.partition(" VALUES ")
+    if not is_insert or " ON CONFLICT " in row:
+        return [(sql, rows)]
+    whole = len(rows) - len(rows) % _BUNDLE
+    bundles = [list(chain.from_iterable(rows[start : start + _BUNDLE])) for start in range(0, whole, _BUNDLE)]
+    return [(sql + f", {row}" * (_BUNDLE - 1), bundles), (sql, rows[whole:])]
 
 
 class Database:
@@ -45,7 +57,7 @@ class Database:
             while not await self._is_made():
                 await self._make()
             await self._writer.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536")
-            await self._writer.executescript("PRAGMA wal_autocheckpoint = 16384; PRAGMA journal_size_limit = 0")
+            await self._writer.executescript("PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 0")
 
     async def close(self) -> None:
         await self._open.aclose()
@@ -69,7 +81,7 @@ class Database:
                 tables = Path(__file__).with_name("schema.sql").read_text()
                 marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
                 await self._writer.executescript(
-                    f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {tables} {HISTORY_VIEW}; {marks} COMMIT"
+                    f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {tables} {HISTORY_VIEW}; {marks} COMMIT"
                 )
         finally:
             self.unlock()
@@ -94,9 +106,10 @@ class Database:
         with self._explained():
             try:
                 await self._writer.execute("BEGIN IMMEDIATE")
-                for sql, rows in batch.items():
-                    if rows:
-                        await self._writer.executemany(sql, rows)
+                for statement in batch.items():
+                    for sql, rows in _bundled(*statement):
+                        if rows:
+                            await self._writer.executemany(sql, rows)
                 await self._writer.commit()
             except BaseException:
                 await self._writer.rollback()

@@ -32,17 +32,20 @@ AMONG: Final = "IN (SELECT value FROM json_each(:keys))"
 _FACTS: Final = msgspec.msgpack.Decoder(list[facts.AnyFact])
 
 
-def _as_accepted(accepted: facts.Accepted) -> Shelved:
-    """How a request stands that has started all its containers, once."""
-    count = accepted.count
-    return Shelved(count, count, accepted.spec.max_runtime_ms or NEVER, 0, None, count)
+def _is_as_accepted(request: Request, record: RequestRecord) -> bool:
+    """Whether its row says all: it has started each of its containers once, and they run."""
+    count: int = request.accepted.count
+    counted = request.count == count and request.next_index == count and request.unseen == count
+    return (
+        counted and not request.level and request.estimate_ms == request.kind.max_runtime_ms and record.progress is None
+    )
 
 
 def pack(value: object) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(value), 1)
 
 
-def unpack_facts(data: bytes) -> list[facts.AnyFact]:
+def unpack_facts(data: bytes) -> list[Any]:
     return _FACTS.decode(zlib.decompress(data))
 
 
@@ -89,9 +92,10 @@ class Past:
         shelved = []
         for request in partial.shed(self.state):
             record = request_record(request)
-            fared = (record.count, record.next_index, record.estimate_ms, record.level, record.progress)
-            now = Shelved(*fared, request.unseen)
-            if request.number <= self._accepted or now != _as_accepted(request.accepted):
+            if request.number <= self._accepted or not _is_as_accepted(request, record):
+                now = Shelved(
+                    record.count, record.next_index, record.estimate_ms, record.level, record.progress, request.unseen
+                )
                 shelved.append((request.number, entry, msgspec.msgpack.encode(now)))
         small = partial.pack(self.state)
         batch["INSERT INTO shelf VALUES (?, ?, ?)"] = shelved
@@ -100,20 +104,24 @@ class Past:
         self.size = len(small.records)
         self._rebase(entry, step)
 
-    async def prepare(self, coming: Iterable[facts.AnyFact]) -> None:
+    async def prepare(self, coming: list[Any]) -> None:
         """Fetches what it takes to fold these facts."""
         state = self.state
-        numbers, keys, nodes = [], [], []
-        for fact in coming if self._allocated else ():
-            if type(fact) is facts.Ended or type(fact) is facts.Stopping:
-                if fact.container not in state.containers and (number := int(fact.container[1:])) <= self._allocated:
+        numbers: list[int] = []
+        keys: list[tuple[str, str]] = []
+        nodes: list[Node] = []
+        for fact in coming if self._allocated else []:
+            kind = type(fact)
+            if kind is facts.Ended or kind is facts.Stopping:
+                id: str = fact.container
+                if id not in state.containers and (number := int(id[1:])) <= self._allocated:
                     numbers.append(number)
-            elif type(fact) is facts.Accepted:
+            elif kind is facts.Accepted:
                 if fact.ties is not None:
                     keys += [(other.app or "", other.id) for other in fact.ties.after]
-            elif type(fact) is facts.Resized or type(fact) is facts.Withdrawn or type(fact) is facts.Repeated:
+            elif kind is facts.Resized or kind is facts.Withdrawn or kind is facts.Repeated:
                 keys.append((fact.app, fact.id))
-            elif type(fact) is facts.Described and fact.node in state.nodes.by_name:
+            elif kind is facts.Described and fact.node in state.nodes.by_name:
                 nodes.append(state.nodes.by_name[fact.node])
         await self.fetch_requests(keys)
         await self._fetch_containers(f"number {AMONG}", numbers)
@@ -168,7 +176,10 @@ class Past:
         if spec not in self._specs:
             self._specs[spec] = to_spec(spec)
         accepted = to_accepted(app, id, count, self._specs[spec], fields)
-        was = _as_accepted(accepted) if data is None else msgspec.msgpack.decode(data, type=Shelved)
+        if data is None:
+            was = Shelved(count, count, accepted.spec.max_runtime_ms or NEVER, 0, None, count)
+        else:
+            was = msgspec.msgpack.decode(data, type=Shelved)
         fared = (was.count, was.next_index, was.estimate_ms, was.level, was.progress)
         request = restore_request(self.state, RequestRecord(accepted, number, accepted_ms, *fared))
         request.unseen = was.running

@@ -25,6 +25,7 @@ QUEUE_USE_MS: Final = 5000
 
 _UNTOLD: Final = frozenset(("parked", "rested", "settled", "applied", "synced", "doubted", "reviewed"))
 _TOLD_BY_THEIR_INPUT: Final = frozenset(("draining", "dismissed", "forgotten", "unreserved", "regranted"))
+_COMMANDS: Final = frozenset((topics.REQUESTS, topics.LABELS, topics.CONFIG))
 _NODE_FIELDS: Final = ("status", "rack", "address", "total", "labels")
 
 
@@ -41,6 +42,9 @@ class Recorder:
         self._head = _NO_HEAD
         self._cause: int | None = None
         """The input whose facts are being folded, and the step of its own event if it has one."""
+        self._last: Request | None = None
+        self._last_block = 0
+        """What was last mentioned. Neighbouring events mostly have the same app and queue."""
         self._handlers: dict[type, Callable[[Any], None]] = {
             facts.Accepted: self._accepted,
             facts.Placed: self._placed,
@@ -97,14 +101,17 @@ class Recorder:
     def record(self, entry: Entry) -> None:
         self.state.advance(entry.time_ms)
         self.time_ms = entry.time_ms
-        made, marks, handlers, other = entry.facts, entry.marks, self._handlers, self._other
+        made, marks = entry.facts, entry.marks
+        untyped: list[Any] = made  # Compiled, a union of forty types would be checked for each fact.
+        handlers, other, start = self._handlers, self._other, 0
         for position, raw in enumerate(raw_inputs(entry)):
-            own = made[marks[position] : marks[position + 1]]
+            own = untyped[start : marks[position + 1]]
+            start += len(own)
             self._input(raw, own)
             for fact in own:
                 handlers.get(type(fact), other)(fact)
         self._head, self._cause = _NO_HEAD, None
-        for fact in made[marks[-1] :]:
+        for fact in untyped[start:]:
             handlers.get(type(fact), other)(fact)
         if entry.upto == PLACING and not entry.more:
             self.stirs.clear()
@@ -118,6 +125,7 @@ class Recorder:
             used = queue.used
             self._use.append((queue.path, time_ms, used.cpu / MILLI, used.memory, used.gpu / MILLI, queue.waiting))
         self._queues.clear()
+        self._last = None
 
     def note_queues(self) -> None:
         """Has the entry record every queue's use, and not only that of the queues that it names."""
@@ -127,8 +135,11 @@ class Recorder:
     def _next_step(self, request: Request, author: str | None = None) -> int:
         step = self.step = self.step + 1
         block = step >> BLOCK_BITS
-        self._mentions.add((request.app.name, block))
-        self._queues.add((request.kind.queue, block))
+        last = self._last
+        if last is None or last.app is not request.app or last.kind is not request.kind or block != self._last_block:
+            self._last, self._last_block = request, block
+            self._mentions.add((request.app.name, block))
+            self._queues.add((request.kind.queue, block))
         if author is not None:
             self._mentions.add((author, block))
         return step
@@ -163,10 +174,10 @@ class Recorder:
 
     # Inputs
 
-    def _input(self, raw: RawInput, made: list[facts.AnyFact]) -> None:
+    def _input(self, raw: RawInput, made: list[Any]) -> None:
         """Requests and releases, which come in numbers, are noted in the rows of their facts."""
         self._head, self._cause = _NO_HEAD, None
-        if raw.topic != topics.REQUESTS and raw.topic != topics.LABELS and raw.topic != topics.CONFIG:
+        if raw.topic not in _COMMANDS:
             return
         try:
             head = self._head = _HEAD.decode(raw.data)
@@ -336,7 +347,7 @@ class Recorder:
             self._stir(stirs.PLAN, step)
 
 
-def _changes(made: list[facts.AnyFact]) -> bool:
+def _changes(made: list[Any]) -> bool:
     """Only then is the request that an input names sure to be in a partial state."""
     return bool(made) and type(made[0]) is not facts.Applied
 

@@ -21,9 +21,9 @@ from treadle_schemas.journal import Offsets
 
 log = logging.getLogger(__package__)
 
-# Work is counted in facts and events. A checkpoint costs about as much as three of those for each of its records.
+# Work is counted in facts or events, and a checkpoint's size in records.
 LEAST_WORK = 10_000
-WORK_A_RECORD = 8
+WORK_A_RECORD = 6
 """Between lasting checkpoints. It bounds what a look at the past has to fold."""
 LEAST_WORK_AT_REST = 200
 """After which the end of the journal gets a checkpoint, for looks at the present."""
