@@ -62,6 +62,7 @@ def test_the_configuration_goes_round(lab):
     again = json.loads(run("config", "show", "--json").stdout)
     assert (again["version"], again["config"]["queues"]) == (2, {"prod.étl": {"weight": 2, "max": {"cpu": 400}}})
     assert run("config", "apply", file, "--if-version", 1, check=False).returncode == 1
+    assert "it is empty" in run("config", "apply", "-", input="", check=False).stderr
     bad = run("config", "check", "-", input="[queues.a]\nwieght = 2", check=False)
     assert (bad.returncode, 'did you mean "weight"' in bad.stderr) == (2, True)
 

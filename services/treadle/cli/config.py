@@ -51,7 +51,7 @@ def show(bus_url: str, cluster: str, as_json: bool) -> None:
 @json_option
 def check(file: str, as_json: bool) -> None:
     """Check a TOML file as the scheduler would. It needs no cluster."""
-    checked = read_config(file)
+    checked = read_config(file, allow_empty=False)
     if as_json:
         print_json({"config": checked})
     else:
@@ -66,5 +66,5 @@ def check(file: str, as_json: bool) -> None:
 @bus_options
 def apply(bus_url: str, cluster: str, file: str, if_version: int | None, note: str | None, as_json: bool) -> None:
     """Replace the whole configuration with a TOML file, or nothing if any of it is wrong."""
-    message = Configure(config=read_config(file), if_version=if_version, note=note)
+    message = Configure(config=read_config(file, allow_empty=False), if_version=if_version, note=note)
     report(send(bus_url, cluster, message), as_json, f"{name_of(file)}: applied")
