@@ -3,7 +3,7 @@
 import json
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import msgspec
 
@@ -71,8 +71,10 @@ class Chronicle:
 
 def random_story(seed):
     """Batches of inputs, each with the seconds before it: those of the core's oracle, with authors and reservations."""
-    rng, batch, at = random.Random(seed), [], 0
-    for number, line in enumerate(line for line in Trial(seed).run().story if "at" in line):
+    rng, trial, batch, at = random.Random(seed), Trial(seed), [], 0
+    with suppress(AssertionError):  # The oracle's verdict is for the core's tests to give.
+        trial.run()
+    for number, line in enumerate(line for line in trial.story if "at" in line):
         if batch and rng.random() < 0.6:
             yield batch, max(0.001, min(line["at"] - at, 60))
             batch, at = [], line["at"]

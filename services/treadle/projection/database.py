@@ -81,7 +81,8 @@ class Database:
                 tables = Path(__file__).with_name("schema.sql").read_text()
                 marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
                 await self._writer.executescript(
-                    f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {tables} {HISTORY_VIEW}; {marks} COMMIT"
+                    "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL;"
+                    f"BEGIN IMMEDIATE; {tables} {HISTORY_VIEW}; {marks} COMMIT"
                 )
         finally:
             self.unlock()

@@ -134,6 +134,7 @@ _SENTENCES: Final[dict[str, Callable[[Detail], str]]] = {
     "granted": _planned,
     "moved": _planned,
     "repacked": lambda d: f"reservation {d['id']}: stage {d['stage']} has other nodes",
+    "displaced": lambda d: f"reservation {d['id']} gives up room on {_some(d['nodes'])}",
     "dropped": lambda d: f"reservation {d['id']}: {d['message']}",
     "stage_advanced": lambda d: f"reservation {d['id']}: stage {d['stage']} {_WINDOW_STEPS.get(d['step'], 'is over')}",
     "maintenance_planned": lambda d: f"maintenance at {_span(d)}",
