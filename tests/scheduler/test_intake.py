@@ -109,3 +109,15 @@ async def test_a_heartbeat_that_was_overtaken_on_another_partition_is_ignored(wo
     await world.send(request("job", cpu=8))
     [waiting] = await world.until(lambda: about(world, "waiting", "job"))
     assert waiting["code"] == "too_big"
+
+
+@scenario
+async def test_placing_goes_on_when_every_round_is_slow(world):
+    for number in range(10):
+        world.add_node(f"n{number}", cpu=100)
+    host = world.add_scheduler()
+    host.link.lag = lambda topic: 3 if topic == "heartbeats" else 0
+    for number in range(100):
+        await world.send(request(f"r{number}"))
+        await asyncio.sleep(0.3)
+    assert len(world.outputs("allocated")) > 50

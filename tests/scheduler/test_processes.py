@@ -3,7 +3,11 @@
 import asyncio
 import gc
 import json
+import resource
 import signal
+import sys
+
+import pytest
 
 from tests.scheduler.scenario import request
 from tests.waiting import eventually
@@ -145,3 +149,19 @@ async def test_a_scheduler_that_loses_the_lead_frees_its_state(sqlite_url):
         assert copies() == 1
         scheduler.cancel()
         await asyncio.wait([scheduler])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process's files")
+async def test_a_disk_that_takes_no_writes_for_a_while_loses_nothing(sqlite_url, cluster, treadle):
+    async with open_bus(sqlite_url, cluster) as bus:
+        await send(bus, CONFIG, NODE, request("a"))
+        scheduler = treadle.start("scheduler")
+        await until_said(bus, "allocations", "allocated", "a")
+        await eventually(scheduler.output)
+        limits = resource.prlimit(scheduler.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(scheduler.pid, resource.RLIMIT_FSIZE, (4096, limits[1]))
+        await send(bus, request("b"))
+        await eventually(lambda: "no longer leading" in scheduler.output())
+        resource.prlimit(scheduler.pid, resource.RLIMIT_FSIZE, limits)
+        await until_said(bus, "allocations", "allocated", "b")
+        assert await outputs(bus, "allocations", "allocated") == ["a", "b"]

@@ -45,7 +45,7 @@ class Intake:
         self._reader: Reader | None = None
         self._ends: Positions = {}
         self._held: dict[str, list[Record]] = {}
-        self._in_round = False
+        self._in_round = self._settled = False
         self._probed_at = self._heartbeats_at = float("-inf")
         self._backlog: Positions = {}
         self._stale: Positions = {}
@@ -136,13 +136,15 @@ class Intake:
         self._in_round = False
         if reader.reached(self._backlog):
             self._backlog = {}
-        in_time = self._clock.steady() - self._probed_at < TROUBLE_SECONDS
-        return Batch(records, settled=in_time and not self._backlog, heard_until=self._probed_at)
+        # After a slow round more may wait. But if all rounds are slow, every second one must place all the same.
+        slow = self._clock.steady() - self._probed_at > TROUBLE_SECONDS
+        self._settled = not self._backlog and not (slow and self._settled)
+        return Batch(records, settled=self._settled, heard_until=self._probed_at)
 
     async def _probe(self) -> None:
         now = self._clock.steady()
         self._ends |= await self._bus.ends(*ORDER)
-        if now - self._probed_at > TROUBLE_SECONDS:
+        if now - self._probed_at > TROUBLE_SECONDS and not self._backlog:
             # A `release` may wait there for a container whose time ran out meanwhile.
             self._backlog = dict(self._ends)
         self._probed_at, self._in_round = now, True

@@ -17,7 +17,7 @@ from treadle.scheduler.clock import Clock
 from treadle_schemas import topics
 
 AHEAD_SECONDS: Final = 0.1
-"""How long deciding may run ahead. This bounds the size of a commit, and how late a beat can be."""
+"""How long deciding may go on beside one commit. This bounds the size of a commit, and how late a beat can be."""
 
 
 class Outbox:
@@ -26,14 +26,12 @@ class Outbox:
         self.beat = beat
         """The next beat. It is committed together with all that was added before."""
         self._waiting: dict[str, list[Message]] = {}
-        self._waiting_since = 0.0
+        self._began = 0.0
         self._committing = False
         self._added, self._progress = asyncio.Event(), asyncio.Event()
 
     def add(self, messages: dict[str, list[Message]]) -> None:
         """These go into one commit."""
-        if not self._waiting:
-            self._waiting_since = self._clock.steady()
         for topic, more in messages.items():
             if more:
                 self._waiting.setdefault(topic, []).extend(more)
@@ -47,7 +45,7 @@ class Outbox:
     async def pace(self) -> None:
         """Let the commit go on, and wait for it if deciding is too far ahead."""
         await asyncio.sleep(0)
-        while self._waiting and self._clock.steady() - self._waiting_since > AHEAD_SECONDS:
+        while self._waiting and self._clock.steady() - self._began > AHEAD_SECONDS:
             await self._progress.wait()
 
     async def flush(self) -> None:
@@ -65,7 +63,8 @@ class Outbox:
                         await self._added.wait()
             self._added.clear()
             messages, self._waiting = self._waiting, {}
-            began, resigned = self._clock.steady(), beat.resigned
+            began = self._began = self._clock.steady()
+            resigned = beat.resigned
             if began >= beat_due or resigned or not messages:
                 beat.time_ms, beat_due = self._clock.now_ms(), began + BEAT_SECONDS
                 messages[topics.LEASE] = [(None, msgspec.msgpack.encode(beat))]
