@@ -48,7 +48,7 @@ def node_row(node: Node) -> NodeRow:
         total=resources(node.total.amounts()),
         free=_free(node.total, node.free),
         containers=len(node.containers) + node.unseen,
-        devices=[max(0, free) / MILLI for free in node.free.devices],
+        devices=[max(0, free) / MILLI for free in node.free.devices[: len(node.total.devices)]],
     )
 
 
