@@ -9,6 +9,7 @@ import sys
 from tests.bus.records import plain, values
 from tests.waiting import eventually
 from treadle.bus import open_bus
+from treadle_schemas.outputs import HIDDEN
 
 NODE = {"type": "heartbeat", "node": "n1", "resources": {"cpu": 64}}
 LABEL = {"type": "label", "node": "n1", "set": {"team": "größe"}}
@@ -91,7 +92,7 @@ async def test_a_terminal_sees_no_env_value_and_no_control_character(treadle, cl
     os.close(ours)
     os.close(theirs)
     assert shown.isascii() and b"\x1b" not in shown and b"hunter2" not in shown
-    assert json.loads(shown.splitlines()[0]) == request | {"env": {"TOKEN": "(hidden)"}}
+    assert json.loads(shown.splitlines()[0]) == request | {"env": {"TOKEN": HIDDEN}}
 
 
 def test_a_mistyped_topic_gets_the_nearest(treadle):

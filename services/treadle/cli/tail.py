@@ -17,6 +17,7 @@ from treadle.errors import TreadleError
 from treadle.files import open_output
 from treadle_schemas import topics
 from treadle_schemas.decode import suggest
+from treadle_schemas.outputs import HIDDEN
 
 
 @click.command(epilog=f"Topics: {', '.join(topics.ALL)}.")
@@ -93,9 +94,9 @@ def _for_terminal(line: bytes) -> bytes:
 
     def hide(fields: dict[str, Any]) -> dict[str, Any]:
         if isinstance(fields.get("env"), dict):
-            fields["env"] = dict.fromkeys(fields["env"], "(hidden)")
+            fields["env"] = dict.fromkeys(fields["env"], HIDDEN)
         if fields.get("type") == "unreadable" and '"env"' in str(fields.get("text")):
-            fields["text"] = "(hidden)"
+            fields["text"] = HIDDEN
         return fields
 
     try:
