@@ -51,7 +51,8 @@ def reserve(
 ) -> None:
     """Have containers promised for later, as early as they fit.
 
-    Requests draw on the reservation with `--reservation APP/ID`. From any app, you may draw on one that you made.
+    A container gets 1 core unless you say otherwise. Requests draw on the reservation with `--reservation APP/ID`.
+    From any app, you may draw on one that you made.
 
     \b
     Examples:
@@ -89,6 +90,7 @@ def _message(name: str | None, file: str | None, flags: dict[str, Any]) -> Reser
             "give an id, resources and a duration, as in `treadle reserve demo --cpu 4 --duration 1h`"
         )
     else:
+        stage["resources"] = {"cpu": 1, **stage["resources"]}  # as a command gets from `run` and `submit`
         try:
             message = msgspec.convert({"app": user_name(), **fields, "stages": [stage]}, Reserve)
         except msgspec.ValidationError as error:

@@ -150,7 +150,7 @@ def test_a_refusal_names_the_stage_the_constraint_and_the_earliest_time(cluster)
     cluster.reserve("first", stage(200, where="model = A"))
     answer = cluster.reserve("r", stage(10), stage(50, where="model = A"), mode="order", deadline=100)
     assert (answer.code, answer.field) == ("no_room", "stages[1]")
-    assert "`model = A`" in answer.message and "1970-01-01T00:04:10Z (250)" in answer.message
+    assert "`model = A`" in answer.message and "deadline of 1970-01-01T00:04:10Z" in answer.message
     assert "is 1970-01-01T00:03:20Z (200)" in cluster.reserve("r", stage(5, where="model = A"), deadline=100).message
     assert 'did you mean "model"' in cluster.reserve("r", stage(5, where="modle = A")).message
     assert "even when empty" in cluster.reserve("r", stage(5, cpu=9)).message

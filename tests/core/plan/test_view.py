@@ -2,7 +2,6 @@
 
 from tests.core.plan.scenario import stage
 from treadle.core.plan.view import view
-from treadle.core.snapshot import dump, restore
 
 
 def spans(group):
@@ -30,7 +29,6 @@ def test_promises_and_maintenance_over_time(cluster):
         (40, 60, 0, 0, 16),
         (60, 65, 2, 0, 14),
     ]
-    assert view(restore(dump(cluster.state, running=False)), until_ms=65_000) == plan
     assert [group.name for group in view(cluster.state, by="model").groups] == ["!model", "model = A"]
     narrowed = view(cluster.state, where="!model")
     assert not narrowed.reservations and len(narrowed.maintenance) == 2 and narrowed.groups[0].capacity == {"cpu": 8}

@@ -84,7 +84,7 @@ class Book:
 
     def enter(self, booking: Booking) -> None:
         """Puts a booking in the book, as its phase says. It may have claims already."""
-        self.claims.bookings[booking] = None
+        self.claims.add(booking)
         if not booking.near and booking.next_start_ms() != NEVER:
             self.far.add(booking.next_start_ms() << ORDER_BITS | booking.order, booking)
         self.steps.add(step_due_ms(booking) << ORDER_BITS | booking.order, booking)
@@ -107,7 +107,7 @@ class Book:
 
     def leave(self, booking: Booking) -> None:
         """Takes a booking out of the book, but leaves it its claims."""
-        del self.claims.bookings[booking]
+        self.claims.remove(booking)
         self.far.discard(booking.next_start_ms() << ORDER_BITS | booking.order)
         self.steps.discard(step_due_ms(booking) << ORDER_BITS | booking.order)
         for node in booking.claims if booking.near or booking.is_open() else ():

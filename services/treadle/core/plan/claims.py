@@ -4,6 +4,7 @@ A booking is a stretch of time with a claim on each of its nodes. Claims count G
 never depends on how fractions of others happen to lie.
 """
 
+from bisect import bisect_left, insort
 from typing import Final
 
 from treadle.core.model import Kind, Node, Queue
@@ -203,6 +204,10 @@ class Claims:
     def __init__(self) -> None:
         self.bookings: dict[Booking, None] = {}
         self.on: dict[Node, dict[Booking, Claim]] = {}
+        self._recurring: dict[Booking, None] = {}
+        # The others are sorted by start, in one list for each order of magnitude of their length.
+        self._ranks: dict[int, list[int]] = {}
+        self._by_rank: dict[int, Booking] = {}
 
     def put(self, booking: Booking, node: Node, count: int) -> None:
         """Sets how many of the booking's containers are promised on the node."""
@@ -220,16 +225,41 @@ class Claims:
         if not self.on[node]:
             del self.on[node]
 
+    def add(self, booking: Booking) -> None:
+        """Its times must not change until it is removed."""
+        self.bookings[booking] = None
+        if booking.when.every_ms:
+            self._recurring[booking] = None
+            return
+        rank = booking.when.start_ms << ORDER_BITS | booking.order
+        self._by_rank[rank] = booking
+        insort(self._ranks.setdefault(booking.when.length_ms().bit_length(), []), rank)
+
+    def remove(self, booking: Booking) -> None:
+        del self.bookings[booking]
+        if booking.when.every_ms:
+            del self._recurring[booking]
+            return
+        rank = booking.when.start_ms << ORDER_BITS | booking.order
+        del self._by_rank[rank]
+        ranks = self._ranks[booking.when.length_ms().bit_length()]
+        del ranks[bisect_left(ranks, rank)]
+
+    def looked_at(self, when: When) -> int:
+        """How many bookings `meeting` looks at, beyond about as many as it finds."""
+        return len(self.bookings if when.every_ms else self._recurring)
+
     def meeting(self, when: When) -> list[Booking]:
         if when.every_ms:
             return [booking for booking in self.bookings if when.meets(booking.when)]
-        start_ms, end_ms = when.start_ms, when.end_ms
-        return [
-            booking
-            for booking in self.bookings
-            if booking.when.start_ms < end_ms
-            and (start_ms < booking.when.end_ms or (booking.when.every_ms > 0 and when.meets(booking.when)))
-        ]
+        found = [booking for booking in self._recurring if when.meets(booking.when)]
+        for bits, ranks in self._ranks.items():
+            first = bisect_left(ranks, when.start_ms - (1 << bits) << ORDER_BITS)
+            for rank in ranks[first : bisect_left(ranks, when.end_ms << ORDER_BITS)]:
+                booking = self._by_rank[rank]
+                if booking.when.end_ms > when.start_ms:
+                    found.append(booking)
+        return found
 
     def beside(self, booking: Booking, node: Node, before: int = NEVER) -> list[Claim]:
         """The other claims on the node that meet the booking, of those with numbers under `before`."""

@@ -10,6 +10,7 @@ from treadle.core.vectors import NEVER
 
 ENTERED: Final = -1
 LEFT: Final = -2
+FEW_CLAIMS: Final = 64
 
 
 class _Misses:
@@ -22,7 +23,7 @@ class _Misses:
 
 
 class Draft:
-    def __init__(self, state: State, ailing: bool = False) -> None:
+    def __init__(self, state: State, ailing: bool = False, last_step: int = NEVER) -> None:
         self.state = state
         self.claims = state.timeline.claims
         self.ailing = ailing
@@ -31,6 +32,8 @@ class Draft:
         """Reservations with this number or a higher one are overlooked: they will have to give way."""
         self.steps = 0
         """The work so far. It depends on no cache, as it decides when a search ends."""
+        self.last_step = last_step
+        """After it, no more room is claimed."""
         self._log: list[tuple[Booking, Node | None, int]] = []
         self._meeting: dict[Booking, list[Booking]] = {}
         self._edits: dict[Node, int] = {}
@@ -60,9 +63,9 @@ class Draft:
 
     def _list(self, booking: Booking, listed: bool) -> None:
         if listed:
-            self.claims.bookings[booking] = None
+            self.claims.add(booking)
         else:
-            del self.claims.bookings[booking]
+            self.claims.remove(booking)
             self._meeting.pop(booking, None)
         self.steps += len(self._meeting)
         for other, others in self._meeting.items():
@@ -73,7 +76,7 @@ class Draft:
                     others.remove(booking)
 
     def put(self, booking: Booking, node: Node, count: int) -> None:
-        self.steps += 8
+        self.steps += 8 + node.slot // 2048  # a set of nodes is as long as its highest slot
         self._log.append((booking, node, booking.count_on(node)))
         self.claims.put(booking, node, count)
         self._count_edit(node, 1)
@@ -109,7 +112,7 @@ class Draft:
         """The others that overlap it in time, in no order that may matter."""
         others = self._meeting.get(booking)
         if others is None:
-            self.steps += len(self.claims.bookings) // 8
+            self.steps += 20 + self.claims.looked_at(booking.when) // 4
             others = self._meeting[booking] = [
                 each for each in self.claims.meeting(booking.when) if each is not booking
             ]
@@ -117,7 +120,10 @@ class Draft:
         return others if self.before == NEVER else [other for other in others if other.number < self.before]
 
     def beside(self, booking: Booking, node: Node) -> list[Claim]:
-        self.steps += 2 + len(self.claims.on.get(node, {})) // 2
+        there = len(self.claims.on.get(node, {}))
+        if there > FEW_CLAIMS and len(self.meeting(booking)) < there:
+            return [other.claims[node] for other in self.meeting(booking) if node in other.claims]
+        self.steps += 2 + there // 2
         return self.claims.beside(booking, node, self.before)
 
     def more(self, booking: StageBooking, node: Node, most: int) -> int:

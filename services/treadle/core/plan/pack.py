@@ -59,7 +59,7 @@ def _take(
     undisturbed: bool = False,
 ) -> int:
     """`vacant` takes only room that is free now; `undisturbed` only nodes on which all that it would take is."""
-    while wanted and nodes and misses:
+    while wanted and nodes and misses and draft.steps < draft.last_step:
         node = draft.state.nodes.at(nodes.bit_length() - 1)
         nodes ^= 1 << node.slot
         count = draft.more(booking, node, wanted)

@@ -41,6 +41,7 @@ class Planner:
         else:
             found = self._in_order(stages, earliest_ms, deadline_ms, gaps=mode == "order")
         if not found:
+            self._spent()
             self.draft.undo(mark)
         return found
 
@@ -122,7 +123,7 @@ class Planner:
         return booking if self._try(booking) else None
 
     def _spent(self) -> bool:
-        self.gave_up = self.draft.steps > self._search_ends
+        self.gave_up = self.draft.steps >= min(self._search_ends, self.draft.last_step)
         return self.gave_up
 
     def _try(self, booking: StageBooking) -> bool:

@@ -1,5 +1,7 @@
 """What `decide` asks of the plan. Each handler raises `Invalid` before it emits anything."""
 
+from typing import Final
+
 from treadle.core.model import Node
 from treadle.core.plan import enforce, promises
 from treadle.core.plan.claims import Reservation, StageBooking
@@ -14,6 +16,9 @@ from treadle.core.run import Run
 from treadle.core.state import State
 from treadle_schemas import facts, inputs, limits, plan
 from treadle_schemas.decode import suggest
+
+STEPS: Final = 250_000
+"""For all the searches of one `reserve`."""
 
 
 def reserve(run: Run, message: inputs.Reserve) -> None:
@@ -30,7 +35,7 @@ def reserve(run: Run, message: inputs.Reserve) -> None:
     if len(timeline.stages) + len(promise.stages) > limits.STAGES_IN_THE_PLAN:
         raise Invalid("stages", f"the plan holds at most {limits.STAGES_IN_THE_PLAN:,} stages; unreserve some", "limit")
     reservation = Reservation(app, id, promise, state.queues.leaf(promise.queue), timeline.granted + 1, run.now_ms)
-    draft = Draft(state)
+    draft = Draft(state, last_step=STEPS)
     stages = planned(_admit(draft, reservation))
     commit(run, draft, reservation.title())
     run.emit(plan.Granted(app, id, promise, stages))
@@ -45,7 +50,7 @@ def _admit(draft: Draft, reservation: Reservation) -> list[StageBooking]:
         found = planner.plan(reservation.stages, earliest_ms, deadline_ms)
         if found:
             clear_ms = max([_clear_ms(state, booking) for booking in found])
-            if clear_ms <= earliest_ms:
+            if clear_ms <= earliest_ms or draft.steps > STEPS // 2:
                 return found
             draft.undo()
             later = Planner(draft, reservation, haste=4).plan(reservation.stages, clear_ms, deadline_ms)
@@ -126,11 +131,12 @@ def tend(run: Run) -> bool:
     """Runs after the inputs and the other timers: repairs the plan and fires its own. Returns whether work is left."""
     if not run.state.timeline.steps.items:
         return False
-    if enforce.close_windows(run) or repair(run) or enforce.advance_windows(run):
+    if enforce.close_windows(run):
         return True
-    return bool(run.state.timeline.suspects.items) or enforce.clear_nodes(run)
+    repair(run)
+    return enforce.advance_windows(run) or enforce.clear_nodes(run)
 
 
 def recall(run: Run) -> bool:
     """Runs after placing. Returns whether work is left."""
-    return enforce.recall(run)
+    return enforce.recall(run) or bool(run.state.timeline.suspects.items)

@@ -87,7 +87,9 @@ def refusal(planner: Planner, earliest_ms: int, deadline_ms: int) -> Invalid:
     if hopeless is not None and reservation.promise.mode != "any":
         return hopeless
     if planner.gave_up:
-        return Invalid("stages", "the search for room took too long; narrow the window, or split the stages", "limit")
+        return Invalid(
+            "stages", "the search for room took too long; narrow the window, or split it into smaller ones", "limit"
+        )
     every_ms = reservation.promise.every_ms
     horizon_ms = earliest_ms + every_ms if every_ms else state.now_ms + limits.PLAN_HORIZON_MS
     tried_ms = deadline_ms - stage.duration_ms if len(reservation.stages) == 1 else earliest_ms
@@ -105,8 +107,8 @@ def _advice(found: list[StageBooking]) -> str:
         return "no later time was found either"
     start_ms = min([booking.when.start_ms for booking in found])
     end_ms = max([booking.when.end_ms for booking in found])
-    return f"the earliest that it fits is {_instant(start_ms)}, with a deadline of {_instant(end_ms)} or later"
-
-
-def _instant(time_ms: int) -> str:
-    return f"{instant_in_words(time_ms)} ({time_ms / 1000:.3f}".rstrip("0").rstrip(".") + ")"
+    deadline = instant_in_words(end_ms + 999)
+    seconds = f"{start_ms / 1000:.3f}".rstrip("0").rstrip(".")
+    return (
+        f"the earliest that it fits is {instant_in_words(start_ms)} ({seconds}), with a deadline of {deadline} or later"
+    )

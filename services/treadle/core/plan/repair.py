@@ -29,17 +29,18 @@ STEPS_IN_THE_BUDGET: Final = 10
 """So many steps of a draft take about as long as one of `decide`."""
 
 
-def repair(run: Run) -> bool:
-    """Returns whether some reservations have yet to be looked at."""
-    suspects = run.state.timeline.suspects
-    while run.budget > 0:
-        reservation = suspects.first()
+def repair(run: Run) -> None:
+    """Takes half of the budget, so that windows open and other work starts while a great loss is being repaired."""
+    budget = run.budget // 2
+    left = budget
+    while left >= 0:
+        reservation = run.state.timeline.suspects.first()
         if reservation is None:
             break
         mending = _Repair(run, reservation)
         mending.go()
-        run.budget -= 2 + mending.draft.steps // STEPS_IN_THE_BUDGET
-    return bool(suspects.items)
+        left -= 2 + mending.draft.steps // STEPS_IN_THE_BUDGET
+    run.budget -= budget - max(0, left)
 
 
 class _Repair:

@@ -52,11 +52,12 @@ def later_starts(draft: Draft, booking: StageBooking, last_ms: int) -> Iterator[
     state, stage, reservation = draft.state, booking.stage, booking.reservation
     first_ms, every_ms, nodes = booking.when.start_ms, booking.when.every_ms, draft.nodes_for(booking)
     capacity, count = size_when_empty(state, stage, nodes)
-    draft.steps += 3 * nodes.bit_count() + 4 * len(draft.claims.bookings)
+    draft.steps += 3 * nodes.bit_count()
     if count < stage.count or over_max(reservation, stage, booking.when, []) is not None:
         return
     window = When(first_ms, NEVER if every_ms else last_ms + stage.duration_ms)
     others = [other for other in draft.claims.meeting(window) if other.number < draft.before]
+    draft.steps += 8 * len(others)
     others = [other for other in others if _contends(state, other, nodes) or reservation.queue.limited]
     # Once the last window that does not recur is over, the plan only repeats itself.
     settled_ms = max([first_ms] + [other.when.end_ms for other in others])
