@@ -13,7 +13,11 @@ from setuptools import setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
-HOT = ["core/**/*.py", "replay/eventfile.py", "replay/simulator.py", "replay/tally.py", "replay/curves.py"]
+HOT = [
+    "core/**/*.py",
+    *(f"replay/{name}.py" for name in ("eventfile", "simulator", "tally", "curves")),
+    *(f"projection/{name}.py" for name in ("recorder", "rows", "past", "stirs")),
+]
 # msgspec reads a struct's annotations when the class is made, and compiling loses them.
 DEFINES_STRUCTS = re.compile(r"^class \w+\(\s*(\w*Record|Fact|(msgspec\.)?Struct)\b", re.MULTILINE)
 
@@ -37,7 +41,8 @@ def extensions():
     paths = sorted(path for pattern in HOT for path in Path("services/treadle").glob(pattern))
     hot = [str(path) for path in paths if path.name != "__init__.py" and not DEFINES_STRUCTS.search(path.read_text())]
     os.environ["MYPYPATH"] = os.pathsep.join(["services", "schemas"])
-    return mypycify(["--config-file=", *hot], opt_level="2", debug_level="0", group_name="treadle.compiled")
+    arguments = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports", *hot]
+    return mypycify(arguments, opt_level="2", debug_level="0", group_name="treadle.compiled")
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": BuildAllOrNothing})

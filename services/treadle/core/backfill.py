@@ -20,7 +20,9 @@ from treadle_schemas import facts
 CONTAINERS_HELD: Final = 4
 """For a request that is no gang."""
 SMALL_CLUSTER: Final = 256
-SAMPLE: Final = 8
+FEW_NODES: Final = 32
+"""Up to so many nodes are all compared for a hold: the first number for a gang, the second for other work."""
+SAMPLE: Final = 4
 SPREAD_AFTER_MS: Final = 600_000
 SPREAD_NODES: Final = 8
 
@@ -75,13 +77,15 @@ def _spread(hold: Hold, wanted: int, node: Node) -> dict[Node, int]:
 
 def sample(state: State, request: Request, nodes: int, wanted_by_others: Node) -> list[Node]:
     """All the nodes or, of many, those that are likely to have room soonest."""
-    if nodes.bit_count() <= (SMALL_CLUSTER if request.kind.gang else 4 * SAMPLE):
+    if nodes.bit_count() <= (SMALL_CLUSTER if request.kind.gang else FEW_NODES):
         return state.nodes.each(nodes)
-    count = SAMPLE + request.needed()
-    likely = [wanted_by_others, *state.ledger.free.roomiest(request.kind.shape, nodes, count)]
-    likely.extend([container.node for container in islice(state.timers.endings.ascending(), 4 * count)])
+    likely = [wanted_by_others]
     if request.hold is not None:
         likely.extend(request.hold.nodes)
+    if request.hold is None or request.kind.gang:
+        count = SAMPLE + request.needed()
+        likely.extend(state.ledger.free.roomiest(request.kind.shape, nodes, count))
+        likely.extend([container.node for container in islice(state.timers.endings.ascending(), 2 * count)])
     return [node for node in dict.fromkeys(likely) if nodes >> node.slot & 1]
 
 

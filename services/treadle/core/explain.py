@@ -73,7 +73,7 @@ def diagnose(state: State, request: Request) -> Diagnosis:
         removed = removals(state, request)
         return Diagnosis(Reason("no_node", removed[-1][0] if removed else None), on)
     # While the witness stays as it is, the request could run; other changes matter only through the room they bring.
-    on.append(waits.NODES if request.needed() > 1 or kind.social or kind.queue.limited else waits.NODE + witness.name)
+    on.append(waits.NODES if request.needed() > 1 or kind.social or kind.queue.relative else waits.NODE + witness.name)
     if kind.last_level and request.nodes:  # a named node may turn up in another rack
         on += [waits.NODE + name for name in request.nodes] if len(request.nodes) <= FEW_NODES else [waits.NODES]
     state.queues.refresh()
@@ -86,7 +86,7 @@ def diagnose(state: State, request: Request) -> Diagnosis:
             if not served and (kind.queue.rules.preempt or kind.queue.guaranteed):
                 on.append(waits.FIRST)
         elif limit.field == "user_max":
-            on.append(waits.USER + (kind.user or ""))
+            on.append(waits.USER)
         return Diagnosis(Reason("quota", limit.field), on)
     pinned = _pinned(request, request.level) and not served
     on += [waits.ROOM_ON + name for name in request.nodes] if pinned else [waits.ROOM]

@@ -1,5 +1,6 @@
 """What each fact about a request or a container does to the state."""
 
+from bisect import bisect_left
 from math import isqrt
 
 from treadle.core import announce as told
@@ -9,11 +10,16 @@ from treadle.core.state import State
 from treadle.core.vectors import NEVER
 from treadle.core.waits import APP, FIRST, USER
 from treadle_schemas import facts, outputs
-from treadle_schemas.values import EndReason, Status
+from treadle_schemas.values import Dependency, EndReason, Status
 
 
 def _request(state: State, fact: facts.RequestFact) -> Request:
     return state.apps[fact.app].requests[fact.id]
+
+
+def _ease(state: State, request: Request) -> None:
+    if request.kind.user is not None:
+        state.waits.ease(request.kind.user, state.queues)
 
 
 def restricted(state: State, fact: facts.Restricted) -> None:
@@ -73,6 +79,7 @@ def resized(state: State, fact: facts.Resized) -> None:
         request.pending += fact.count - request.count
     request.count = fact.count
     state.waits.enqueue(request)
+    _ease(state, request)
 
 
 def withdrawn(state: State, fact: facts.Withdrawn) -> None:
@@ -80,6 +87,7 @@ def withdrawn(state: State, fact: facts.Withdrawn) -> None:
     request.withdrawn = True
     _withdraw(request, request.pending)
     state.waits.enqueue(request)
+    _ease(state, request)
 
 
 def relaxed(state: State, fact: facts.Relaxed) -> None:
@@ -127,6 +135,7 @@ def place(state: State, request: Request, fact: facts.Placed) -> None:
     if not request.pending or (hold is not None and hold.firm):
         state.waits.enqueue(request)
     state.waits.wake(APP, request.app.name)
+    _ease(state, request)
 
 
 def stopping(state: State, fact: facts.Stopping) -> None:
@@ -185,8 +194,7 @@ def ended(state: State, fact: facts.Ended) -> None:
         state.waits.enqueue(request)
     state.waits.free(node)
     state.waits.wake(APP, request.app.name)
-    if kind.user is not None:
-        state.waits.wake(USER, kind.user)
+    _ease(state, request)
     state.seq += 1
     if state.outbox is not None:
         state.outbox.append(
@@ -215,11 +223,17 @@ def _restart(gang: Request) -> None:
     gang.restart = gang.cancelled = False
 
 
+def _name_of(dependency: Dependency) -> tuple[str, str]:
+    return dependency.app or "", dependency.id
+
+
 def satisfied(dependent: Request, request: Request, status: Status) -> int:
     """How many of the dependent's `after` are met by the request's ending so; -1 if it can now never run."""
     ties = dependent.accepted.ties
     assert ties is not None
-    waits = [other for other in ties.after if other.id == request.id and other.app == request.app.name]
+    name = (request.app.name, request.id)
+    first: int = bisect_left(ties.after, name, key=_name_of)  # they are sorted, and there are two kinds of `on`
+    waits = [other for other in ties.after[first : first + 2] if _name_of(other) == name]
     owned = ties.owner == request.id and dependent.app is request.app
     return -1 if owned or (status != "succeeded" and any(other.on == "success" for other in waits)) else len(waits)
 
@@ -259,6 +273,8 @@ def parked(state: State, fact: facts.Parked) -> None:
     hold = request.kind.queue.hold
     if hold is not None and (request.rank < hold.request.rank if FIRST in fact.on else hold.request is request):
         state.waits.hold(hold.request, None)  # only a queue's first holds room
+    if USER not in fact.on:
+        _ease(state, request)
 
 
 def held(state: State, fact: facts.Held) -> None:

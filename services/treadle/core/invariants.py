@@ -1,6 +1,7 @@
 """What must hold of every state, checked by counting afresh. Tests call it; it is too slow for anything else."""
 
 from treadle.core.model import Container, Node, Request
+from treadle.core.plan.invariants import check_plan
 from treadle.core.state import State
 from treadle.core.vectors import Vector
 from treadle.core.waits import lane_key
@@ -8,6 +9,7 @@ from treadle.core.waits import lane_key
 
 def check(state: State) -> None:
     """Raises `AssertionError`, with the story of what broke."""
+    check_plan(state)
     for node in state.nodes.by_name.values():
         _check_node(state, node)
     requests = [request for app in state.apps.values() for request in app.requests.values()]

@@ -186,7 +186,7 @@ class Ledger:
         self.empty.touch(node)
 
     def assume(self, node: Node, free: Room) -> None:
-        """Takes a snapshot's word for a node's free room."""
+        """Takes a small state's word for a node's free room."""
         self._count(node, -1)
         node.free = free
         self._count(node, 1)

@@ -77,6 +77,8 @@ class Queue:
         self.user_max: dict[str, int] = {}
         self.limited = False
         """Whether it or a parent has a `max` or a `user_max`."""
+        self.relative = False
+        """Whether one of those limits is a percentage."""
         self.guaranteed = False
         """Whether it or a parent has a `guarantee`."""
         self.ready: Ranked[Request] = Ranked()

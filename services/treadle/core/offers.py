@@ -19,6 +19,9 @@ def _raise(most: Vector, room: Room) -> None:
     most.memory = max(most.memory, room.memory)
     if room.gpu:
         most.gpu = max(most.gpu, room.usable("gpu"))
+    if room.other:
+        for name, exact in room.other.items():
+            most.put(name, max(most.get(name), exact))
 
 
 class Offers:

@@ -8,6 +8,7 @@ from treadle.core import packing
 from treadle.core.eligible import domains, eligible, locality, needs_domain, open_racks, permitted
 from treadle.core.model import ANY_LEVEL, Hold, Node, Request
 from treadle.core.outlook import beside
+from treadle.core.plan.barred import Barred
 from treadle.core.state import State
 from treadle.core.tally import Tally
 from treadle.core.vectors import Room
@@ -46,6 +47,7 @@ class Search:
         self.met_promise = False
         """Whether the last search found free room that it could not take."""
         self._cursors: dict[str, _Cursor] = {}
+        self._barred = Barred(state.timeline)
         self._seats: list[Seat] = []
         self._wanted = 0
         self._closed = 0
@@ -167,6 +169,10 @@ class Search:
             if not self._wanted:
                 return
         candidates = state.ledger.free.candidates(kind.shape, nodes)
+        if self.promises and (state.timeline.guarding or state.timeline.in_maintenance):
+            barred = candidates & self._barred.nodes(kind, state.now_ms)
+            self.met_promise |= barred != 0
+            candidates ^= barred
         with_gpus = candidates & state.nodes.flagged["gpu"]
         candidates ^= with_gpus
         while self._wanted:
@@ -197,6 +203,8 @@ class Search:
             if node.holds or node.claimed:
                 room = self.room(node, request, kind.end_ms(self.state.now_ms))
                 self.met_promise |= room is not node.free
+                if room is not node.free and not node.holds and not room.slots(kind.shape, 1):
+                    self._barred.note(kind, node, self.state.now_ms)
         count = room.slots(kind.shape, most or self._wanted)
         if self._tally is not None:
             count = self._tally.allowance(node, count)

@@ -3,6 +3,7 @@
 from treadle.core.model import Container, Queue, Request
 from treadle.core.nodes import Nodes
 from treadle.core.quantities import Invalid
+from treadle.core.ranked import Offer, unlimited
 from treadle.core.settings import Settings
 from treadle.core.vectors import NEVER, Shape, Vector
 from treadle_schemas.decode import suggest
@@ -34,6 +35,7 @@ class Queues:
             caps = [rules.max, rules.user_max]
             queue.limited = any(cap.fixed or cap.relative for cap in caps) or bool(parent and parent.limited)
             queue.guaranteed = bool(rules.guarantee.fixed or rules.guarantee.relative or (parent and parent.guaranteed))
+            queue.relative = any(cap.relative for cap in caps) or bool(parent and parent.relative)
         self._relative = [
             queue
             for queue in self.by_path.values()
@@ -119,16 +121,18 @@ def quota(request: Request, relief: dict[Queue, Vector] | None = None) -> Quota:
     return least
 
 
-def headroom(leaf: Queue) -> Vector:
-    """At least what the queue's and its parents' `max` leave."""
-    room = Vector()
-    for name in ("cpu", "memory", "gpu"):
-        left = NEVER
-        for queue in leaf.chain:
-            if name in queue.max:
-                left = min(left, queue.max[name] - queue.used.get(name))
-        room.put(name, max(0, left))
-    return room
+def headroom(leaf: Queue, user: str | None = None) -> Offer:
+    """What the `max` of the queue and its parents leave; or, given a user, their `user_max`."""
+    room = unlimited()
+    for queue in leaf.chain:
+        used = queue.used if user is None else queue.users.get(user)
+        for name, most in (queue.max if user is None else queue.user_max).items():
+            left = max(0, most - (0 if used is None else used.get(name)))
+            if name in ("cpu", "memory", "gpu"):
+                room.put(name, min(room.get(name), left))
+            else:
+                room.other[name] = min(room.other.get(name, NEVER), left)
+    return Offer(room, room, room, NEVER)
 
 
 def owed(queue: Queue, shape: Shape) -> int:

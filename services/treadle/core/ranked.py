@@ -10,6 +10,9 @@ from treadle.core.vectors import NEVER, Vector
 T = TypeVar("T")
 
 BLOCK: Final = 256
+BEFORE_ALL: Final = -(1 << 200)
+AFTER_ALL: Final = 1 << 200
+"""Bounds on any rank."""
 
 
 class Ranked(Generic[T]):
@@ -66,7 +69,10 @@ class Demand:
 
 
 class Offer:
-    """An upper bound on what is free. `brief` is for work that ends within `brief_ms`, `lasting` for any."""
+    """An upper bound on what is free. `brief` is for work that ends within `brief_ms`, `lasting` for any.
+
+    A custom resource that `total` does not name is not limited by it.
+    """
 
     __slots__ = ("brief", "brief_ms", "lasting", "total")
 
@@ -78,7 +84,13 @@ class Offer:
 
     def admits(self, demand: Demand) -> bool:
         each = self.brief if demand.runtime_ms <= self.brief_ms else self.lasting
-        return each.holds(demand.each, 1) and self.total.holds(demand.total, 1)
+        if not (each.holds(demand.each, 1) and self.total.holds(demand.total, 1)):
+            return False
+        if demand.total.other:
+            for name, exact in demand.total.other.items():
+                if exact > self.total.other.get(name, NEVER) or demand.each.get(name) > each.get(name):
+                    return False
+        return True
 
 
 def unlimited() -> Vector:
@@ -94,6 +106,13 @@ def lower(least: Demand, demand: Demand) -> None:
 
 
 def _lower_vector(least: Vector, vector: Vector) -> None:
+    if vector.cpu == NEVER:  # the least of nothing
+        return
+    if least.cpu == NEVER:
+        least.other.update(vector.other)
+    elif least.other:
+        for name in list(least.other):
+            least.put(name, min(least.other[name], vector.get(name)))
     least.cpu = min(least.cpu, vector.cpu)
     least.memory = min(least.memory, vector.memory)
     least.gpu = min(least.gpu, vector.gpu)

@@ -14,10 +14,10 @@ from treadle.core.offers import Offers
 from treadle.core.place import Search, Seat, spots
 from treadle.core.preempt import Preemption, drop_if_spent, may_preempt
 from treadle.core.queues import headroom, quota
-from treadle.core.ranked import Offer, Ranked
+from treadle.core.ranked import AFTER_ALL, Offer, Ranked
 from treadle.core.run import Run
 from treadle.core.tell import overtaken, tell
-from treadle.core.turns import AFTER_ALL, Turn, Turns, earlier, lead_of
+from treadle.core.turns import Turn, Turns, earlier, lead_of
 from treadle.core.vectors import NEVER
 from treadle.core.waits import lane_key
 from treadle_schemas import facts
@@ -149,8 +149,7 @@ class _Round:
         if queue.short_of_room.items and turn.room_rank != AFTER_ALL:
             best = earlier(best, self._next_for_room(turn))
         if queue.short_of_quota.items and turn.quota_rank != AFTER_ALL:
-            room = headroom(queue)
-            lane = queue.short_of_quota.first_admitted(Offer(room, room, room, NEVER), max(turn.rank, turn.quota_rank))
+            lane = queue.short_of_quota.first_admitted(headroom(queue), max(turn.rank, turn.quota_rank))
             turn.quota_rank = AFTER_ALL if lane is None else lane.rank
             best = earlier(best, lane)
         if turn.pinned is not None:

@@ -6,7 +6,7 @@ from typing import Any
 from treadle.core import fold_nodes, fold_requests
 from treadle.core.apply import apply
 from treadle.core.mix import MixRecord
-from treadle.core.model import Container, Node, Reason, Request
+from treadle.core.model import Container, Reason, Request
 from treadle.core.plan.folding import restore_plan
 from treadle.core.plan.timeline import PlanRecord
 from treadle.core.snapshot_records import (
@@ -16,23 +16,20 @@ from treadle.core.snapshot_records import (
     Header,
     HoldRecord,
     NodeRecord,
-    NodeUse,
     ParkedRecord,
     Progress,
-    QueueUse,
     RequestRecord,
     RuntimesRecord,
 )
 from treadle.core.snapshot_records import SnapshotRecord as SnapshotRecord
 from treadle.core.state import State
-from treadle.core.vectors import NEVER, Room, Vector
+from treadle.core.vectors import NEVER
 from treadle_schemas import facts
 
 
-def dump(state: State, running: bool = True) -> Iterator[SnapshotRecord]:
-    """With `running=False`, only what it takes to explain what waits: a small state that must not decide for real."""
+def dump(state: State) -> Iterator[SnapshotRecord]:
     count = 0
-    for record in _records(state, running):
+    for record in _records(state):
         count += 1
         yield record
     yield Footer(count)
@@ -42,7 +39,7 @@ def _number(request: Request) -> int:
     return request.number
 
 
-def _records(state: State, running: bool) -> Iterator[Any]:
+def _records(state: State) -> Iterator[Any]:
     settings = state.settings
     resting = dict(sorted([(queue.path, queue.rest_ms) for queue in state.resting]))
     counters = (state.now_ms, state.seq, state.accepted, state.allocated)
@@ -54,20 +51,10 @@ def _records(state: State, running: bool) -> Iterator[Any]:
     for name in sorted([app.name for app in state.apps.values() if app.restricted]):
         yield facts.Restricted(name, state.apps[name].allow, state.apps[name].deny)
     requests = sorted([request for app in state.apps.values() for request in app.requests.values()], key=_number)
-    company = set() if running else _company(requests)
-    if not running:
-        tied = {other for request in requests if request.blockers for other in state.tied_to(request)}
-        requests = [each for each in requests if each.waits or each.app.name in company or each in tied]
     for request in requests:
         yield request_record(request)
-    if running:
-        for container in state.containers.values():
-            yield _container_record(container)
-    else:
-        for request in requests:
-            if request.app.name in company or request.kind.max_running != NEVER:
-                for container in request.containers.values():
-                    yield _container_record(container)
+    for container in state.containers.values():
+        yield _container_record(container)
     for request in requests:
         hold = request.hold
         if hold is not None:
@@ -82,29 +69,9 @@ def _records(state: State, running: bool) -> Iterator[Any]:
         if node in state.waits.freed:
             yield FreedRecord(node.name)
     yield from state.mix.dump()
-    if running:
-        yield from state.done_order
-        for user, last_two_ms in state.runtimes.items():
-            yield RuntimesRecord(user, last_two_ms)
-    else:
-        yield from _use_records(state, nodes)
-
-
-def _company(requests: list[Request]) -> set[str]:
-    """The apps whose containers bear on where a waiting request may go."""
-    apps = set()
-    for request in requests:
-        if request.waits and request.kind.social:
-            spec = request.kind.spec
-            apps.update([request.app.name, *[other.app or "" for other in (spec.near, spec.avoid) if other]])
-    return apps
-
-
-def _use_records(state: State, nodes: list[Node]) -> Iterator[NodeUse | QueueUse]:
-    for node in nodes:
-        yield NodeUse(node.name, node.free.amounts(), node.free.devices.copy())
-    for queue in state.queues.by_path.values():
-        yield QueueUse(queue.path, queue.used.amounts(), {user: used.amounts() for user, used in queue.users.items()})
+    yield from state.done_order
+    for user, last_two_ms in state.runtimes.items():
+        yield RuntimesRecord(user, last_two_ms)
 
 
 def request_record(request: Request) -> RequestRecord:
@@ -166,13 +133,6 @@ def _restore(state: State, requests: dict[int, Request], record: Any) -> None:
         apply(state, record)
     elif kind is Header:
         _restore_header(state, record)
-    elif kind is NodeUse:
-        free = Room(record.free)
-        free.devices = record.devices
-        state.ledger.assume(state.nodes.by_name[record.node], free)
-    elif kind is QueueUse:
-        queue = state.queues.by_path[record.queue]
-        queue.used, queue.users = Vector(record.used), {user: Vector(used) for user, used in record.users.items()}
     elif isinstance(record, MixRecord):
         state.mix.restore(record)
     elif isinstance(record, PlanRecord):

@@ -4,7 +4,7 @@ from treadle.core.mix import MixRecord
 from treadle.core.plan.timeline import PlanRecord
 from treadle_schemas import facts
 from treadle_schemas.config import Config
-from treadle_schemas.terms import Amounts, Record, Spot
+from treadle_schemas.terms import Record, Spot
 from treadle_schemas.values import EndReason, WaitCode
 
 
@@ -92,22 +92,6 @@ class RuntimesRecord(Record, tag="runtimes"):
     last_two_ms: tuple[int, int]
 
 
-class NodeUse(Record, tag="node_use"):
-    """Stands in for the containers that a small snapshot leaves out."""
-
-    node: str
-    free: Amounts
-    devices: list[int]
-
-
-class QueueUse(Record, tag="queue_use"):
-    """Stands in for the containers that a small snapshot leaves out."""
-
-    queue: str
-    used: Amounts
-    users: dict[str, Amounts]
-
-
 class Footer(Record, tag="footer"):
     records: int
 
@@ -125,7 +109,5 @@ SnapshotRecord = (
     | RuntimesRecord
     | MixRecord
     | PlanRecord
-    | NodeUse
-    | QueueUse
     | Footer
 )

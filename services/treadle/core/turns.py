@@ -3,16 +3,10 @@
 It is a cache, a heap of children for each parent. Only the queues that have changed are put in place again.
 """
 
-from typing import Final
-
 from treadle.core.model import Lane, Queue, Request
 from treadle.core.queues import standing
-from treadle.core.ranked import Ranked
+from treadle.core.ranked import BEFORE_ALL, Ranked
 from treadle.core.vectors import NEVER, Vector
-
-BEFORE_ALL: Final = -(1 << 200)
-AFTER_ALL: Final = 1 << 200
-"""Bounds on any request's rank."""
 
 
 def earlier(request: Request | None, lane: Lane | None) -> Request | None:

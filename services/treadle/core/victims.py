@@ -46,6 +46,7 @@ class Cull:
         self.cost: Cost = (0, 0.0, -NEVER, 0.0)
         self.looked_at = 0
         self._prey = set(prey)
+        self._next_worst = UNTOUCHABLE  # the least penalty that the last bid passed over
         self._units: list[list[Container]] = []
         self._relief: dict[Queue, Vector] = {}
         self._bids: list[tuple[Cost, int, _Bid]] = []
@@ -77,7 +78,7 @@ class Cull:
             self._reprieve(self._units, self._suffices, self._crowd())
 
     def _crowd(self) -> bool:
-        """Moves containers to the room that the last victims leave over, from nodes where others would stop for them."""
+        """Moves containers into the room that the last victims leave over, so that earlier ones may be spared."""
         nodes = self.tally.nodes
         last = self._units[-1][0].node if self._units else None
         if last is None or last not in nodes or self.request.kind.social:
@@ -146,7 +147,8 @@ class Cull:
         while fitting:
             node = self.state.nodes.at(lowest(fitting))
             fitting ^= 1 << node.slot
-            yield node
+            if not any(hold.firm for hold in node.holds):
+                yield node
         for container in self._youngest():
             if container.node not in self._latest and nodes >> container.node.slot & 1:
                 yield container.node
@@ -175,7 +177,7 @@ class Cull:
     def _penalty(self, unit: list[Container]) -> int:
         """A queue loses containers only while it is over its guarantee, so it never takes them back: no flapping."""
         kind = unit[0].request.kind
-        if unit[0] in self.doomed or kind.queue not in self._prey or kind.priority >= self.below:
+        if unit[0] in self.doomed:
             return UNTOUCHABLE
         if kind.draws and any(self.state.timeline.protects(member, self.state.now_ms) for member in unit):
             return UNTOUCHABLE
@@ -203,8 +205,11 @@ class Cull:
         bid = None
         most = self.tally.allowance(node, wanted - self.tally.size)
         if most:
-            bid = self._bid(node, most, 0) or self._bid(node, most, UNDER_GUARANTEE)
-            bid = bid or self._bid(node, most, DRIVER | UNDER_GUARANTEE)
+            worst = 0
+            while bid is None and worst < UNTOUCHABLE:
+                self._next_worst = UNTOUCHABLE
+                bid = self._bid(node, most, worst)
+                worst = self._next_worst
         self._latest[node] = bid
         if bid is not None:
             heappush(self._bids, (bid.cost, self.looked_at, bid))
@@ -257,13 +262,17 @@ class Cull:
         seen: set[Kind | Request] = set()
         for container in reversed(node.containers.values()):
             kind = container.request.kind
+            if kind.priority >= self.below or kind.queue not in self._prey:
+                continue
             twin: Kind | Request = container.request if kind.gang else kind
             if twin in seen or container.stop_reason is not None or container in self.doomed:
                 continue
             if kind.gang or not (kind.shape.gpu or kind.draws):
                 seen.add(twin)  # the youngest of its kind stands for the others
             unit = self._unit(container)
-            if self._penalty(unit) > worst:
+            penalty = self._penalty(unit)
+            if penalty > worst:
+                self._next_worst = min(self._next_worst, penalty)
                 continue
             after = room.copy()
             for member in unit:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Final
 
 from treadle.core.model import Hold, Lane, Node, Queue, Request
-from treadle.core.ranked import Demand, least_of, lower
+from treadle.core.queues import Queues, headroom
+from treadle.core.ranked import BEFORE_ALL, Demand, Shelf, least_of, lower
 from treadle.core.timers import PROMOTE, RELAX, Timers
 from treadle.core.vectors import NEVER, Vector
 
@@ -21,7 +22,7 @@ PLAN: Final = "plan:"  # this stage of a reservation opens, closes, moves or has
 ROOM_ON: Final = "room:"  # room comes free on this node
 NODE: Final = "node:"  # this node changes
 APP: Final = "app:"  # a container of this app starts or ends
-USER: Final = "user:"  # a container of this user ends
+USER: Final = "user"  # its user drops under user_max
 
 FEW_LANES: Final = 32
 """While no more wait, every reason is kept exact. In a longer backlog some are put right only at the next try."""
@@ -67,6 +68,7 @@ class Waits:
         """Told when a request that draws on a reservation may have begun or ceased to wait."""
         self._parked_on: dict[str, set[Lane]] = {}
         self._pinned = 0
+        self._over_user_max: dict[str, dict[Queue, Shelf[Lane]]] = {}
 
     def enqueue(self, request: Request) -> None:
         """Makes a request ready if some of its containers wait, and takes it out of the book if none do."""
@@ -174,6 +176,14 @@ class Waits:
             queue.blocked.discard(lane.rank)
             queue.short_of_room.discard(lane.rank)
             queue.short_of_quota.discard(lane.rank)
+            user = lane.head.kind.user
+            if user is not None and USER in lane.on:
+                shelves = self._over_user_max[user]
+                shelves[queue].discard(lane.rank)
+                if not shelves[queue].items:
+                    del shelves[queue]
+                    if not shelves:
+                        del self._over_user_max[user]
 
     def _list(self, lane: Lane) -> None:
         """Enters the lane in its queue, under its first request."""
@@ -198,6 +208,21 @@ class Waits:
             lower(self.least, demand)
         if QUOTA in lane.on:
             kind.queue.short_of_quota.add(lane.rank, lane, Demand(_NO_NEED, total, NEVER))
+
+        if kind.user is not None and USER in lane.on:
+            shelves = self._over_user_max.setdefault(kind.user, {})
+            if kind.queue not in shelves:
+                shelves[kind.queue] = Shelf()
+            shelves[kind.queue].add(lane.rank, lane, Demand(_NO_NEED, total, NEVER))
+
+    def ease(self, user: str, queues: Queues) -> None:
+        """Wakes the user's first lane in each queue that `user_max` now allows. Whatever becomes of it calls this again."""
+        if user in self._over_user_max:
+            queues.refresh()
+            for queue, shelf in list(self._over_user_max[user].items()):
+                lane = shelf.first_admitted(headroom(queue, user), BEFORE_ALL)
+                if lane is not None:
+                    self.wake_lane(lane)
 
     def wake(self, event: str, name: str = "") -> None:
         if self._parked_on:
