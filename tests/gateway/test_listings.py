@@ -2,9 +2,11 @@ import re
 import time
 from pathlib import Path
 
+import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.waiting import wait_for
+from treadle_schemas.logs import Log
 
 
 def walk(gateway, path, **query):
@@ -55,6 +57,15 @@ def test_the_past_is_shown_as_it_was(gateway):
     assert {path: gateway.read(path, at=at) for path in paths} == then
     assert [len(gateway.read("plan", **query)["maintenance"]) for query in ({"at": at}, {})] == [1, 0]
     assert gateway.read("why", app="etl", at=at)[0]["wait"]["code"] == "capacity"
+
+
+def test_logs_give_the_end_of_what_was_printed_by_then(gateway):
+    now = time.time()
+    fields = {"container": "c1", "app": "a", "request": "r", "index": 0, "attempt": 1, "node": "n1", "stream": "stdout"}
+    pieces = [Log(time=now - 9, text="start\n", **fields), Log(time=now, offset=6, text="x" * 70_000 + "end", **fields)]
+    gateway.on_bus(lambda bus: bus.send("logs", [("c1", msgspec.json.encode(piece)) for piece in pieces]))
+    assert gateway.read("logs", container="c1", at=now - 5) == {"text": "start\n", "cut": False}
+    assert gateway.read("logs", container="c1") == {"text": "x" * (64 * 1024 - 3) + "end", "cut": True}
 
 
 def test_metrics_tell_who_leads_what_waits_and_what_queues_use(gateway):

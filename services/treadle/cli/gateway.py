@@ -1,5 +1,6 @@
 """`treadle gateway`."""
 
+import gc
 import sys
 
 import click
@@ -37,4 +38,5 @@ def gateway(bus_url: str, cluster: str, address: str | None) -> None:
         async with open_bus(bus_url, cluster, patient=True) as bus:
             await serve(bus, listener)
 
+    gc.set_threshold(50_000, 5, 5)  # By default the collector searches the whole state again and again.
     options.serve(main())

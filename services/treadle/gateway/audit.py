@@ -1,11 +1,15 @@
 """The routes that look back: history, reasons, queues over time, and what containers printed."""
 
+import asyncio
+import math
+from contextlib import suppress
 from typing import Annotated, Final
 
 from litestar import get
 from litestar.params import FromQuery, QueryParameter
 from msgspec import Struct
 
+from treadle.bus import Bus
 from treadle.client.logs import LogReader
 from treadle.core.quantities import Invalid
 from treadle.gateway.listings import PAGE_ROWS, Limit, Named, OnlyRequest, Source
@@ -16,14 +20,16 @@ from treadle.views import ContainerRow, Page, RequestRow
 from treadle_schemas import limits
 
 LOG_BYTES: Final = 64 * 1024
+_LOG_WINDOWS_SECONDS: Final = (120, 3600, 86_400, math.inf)
+_LOG_SEARCH_SECONDS: Final = 5
+_SKEW_MS: Final = 60_000
 
 
 class LogTail(Struct):
-    """The end of a container's standard output and error, interleaved. If `cut`, it printed more before."""
+    """The end of a container's standard output and error, interleaved. If `cut`, it may have printed more before."""
 
     text: str
     cut: bool
-    ended: bool
 
 
 @get("/v1/history", summary="What happened and who did it, newest first", responses=problems())
@@ -89,16 +95,31 @@ async def logs(
     since: Annotated[str | None, QueryParameter(description="Its start, which spares a search of older logs")] = None,
     at: At = None,
 ) -> LogTail:
-    since_ms, at_ms = moments.time_ms(since, "since"), moments.time_ms(at)
-    tail, size = bytearray(), 0
-    async with await LogReader.open(moments.mirror.bus, container=container, since=(since_ms or 0) / 1000) as reader:
+    first = (moments.time_ms(since, "since") or 0) / 1000
+    last = (moments.time_ms(at) or moments.mirror.now_ms() + _SKEW_MS) / 1000
+    tail = LogTail("", cut=True)
+    # All containers share the topic, so it looks ever farther back, until it has enough or has taken too long.
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LOG_SEARCH_SECONDS):
+            for back in _LOG_WINDOWS_SECONDS:
+                printed = await _printed(moments.mirror.bus, container, max(first, last - back), last)
+                full, whole = len(printed) > LOG_BYTES, last - back <= first
+                tail = LogTail(printed[-LOG_BYTES:].decode(errors="replace"), cut=full or not whole)
+                if full or whole:
+                    break
+    return tail
+
+
+async def _printed(bus: Bus, container: str, first: float, last: float) -> bytearray:
+    """Between these times; no more than the last `LOG_BYTES` and one."""
+    printed = bytearray()
+    async with await LogReader.open(bus, container=container, since=first) as reader:
         async for log in reader.so_far():
-            if log.last or (at_ms is not None and log.time * 1000 > at_ms):
+            if log.last or log.time > last:
                 break
-            size += len(log.content)
-            tail += log.content
-            del tail[:-LOG_BYTES]
-        return LogTail(tail.decode(errors="replace"), size > len(tail), container in reader.ended)
+            printed += log.content
+            del printed[: -LOG_BYTES - 1]
+    return printed
 
 
 ROUTES: Final = [history, requests, containers, why, queue_use, logs]

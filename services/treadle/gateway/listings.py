@@ -135,7 +135,7 @@ async def plan(
     limit: Limit = PAGE_ROWS,
 ) -> PlanPage:
     whole = view(await moments.state(at), where, by, now_ms=moments.time_ms(at) or moments.mirror.now_ms())
-    longest = max(map(len, (whole.groups, whole.reservations, whole.maintenance)))
+    longest = max(len(whole.groups), len(whole.reservations), len(whole.maintenance))
     page = by_position(range(longest), int, after, limit, None)
     cut = slice(page.items[0], page.items[-1] + 1) if page.items else slice(0)
     return PlanPage(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Final, get_args
 
 from litestar import get
@@ -10,6 +11,7 @@ from prometheus_client import Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 
 from treadle import views
+from treadle.bus import BusDown
 from treadle.core.state import State
 from treadle.core.why import waiting_requests
 from treadle.gateway.mirror import Mirror, Pulse
@@ -24,12 +26,15 @@ _MEDIA_TYPE: Final = "text/plain; version=0.0.4"
 class Metrics:
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
+        self._pulse = Pulse(bus_up=True)
         self.answer_seconds = Histogram(
             "treadle_gateway_answer_seconds", "From sending a POST's inputs to their verdicts", registry=None
         )
 
     async def text(self) -> bytes:
         self._pulse = await self._mirror.pulse()
+        with suppress(BusDown):  # Being behind is one of the things to report.
+            await self._mirror.now()
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
@@ -115,7 +120,7 @@ def _waiting(state: State, now_ms: int) -> Iterator[Metric]:
 def _queues(state: State) -> Iterator[Metric]:
     rows = views.queues(state, limit=2 * limits.QUEUES).items
     for field in ("used", "guarantee", "max"):
-        samples = [(row.queue, *pair) for row in rows for pair in getattr(row, field).items()]
+        samples = [(row.queue, name, amount) for row in rows for name, amount in getattr(row, field).items()]
         yield _gauges(f"queue_{field}", f"A queue's `{field}`, with its children", ["queue", "resource"], samples)
     yield _gauges(
         "queue_utilisation", "Its dominant share of the cluster", ["queue"], [(r.queue, r.share) for r in rows]

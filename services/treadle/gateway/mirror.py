@@ -4,15 +4,16 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Final
 
 from msgspec import Struct
 
-from treadle.bus import Bus, BusDown
+from treadle.bus import Bus, BusDown, read_to
 from treadle.core.state import State
 from treadle.gateway.feed import Feed
 from treadle.journal import Follower, Trimmed, current_leader
+from treadle_schemas import topics
 from treadle_schemas.journal import Beat
 from treadle_schemas.outputs import Released
 
@@ -24,6 +25,16 @@ _PROBE_KEEPS_SECONDS: Final = 0.5
 class Pulse(Struct, frozen=True):
     bus_up: bool
     beat: Beat | None = None
+
+
+async def _oldest_ms(bus: Bus) -> int | None:
+    reader = await bus.reader(await bus.starts(topics.JOURNAL))
+    try:
+        async for records in read_to(reader, await bus.ends(topics.JOURNAL)):
+            return round(records[0].time * 1000)
+        return None
+    finally:
+        await reader.close()
 
 
 class Mirror:
@@ -43,9 +54,8 @@ class Mirror:
     @classmethod
     @asynccontextmanager
     async def open(cls, bus: Bus) -> AsyncIterator["Mirror"]:
-        async with await Follower.oldest(bus) as oldest, aclosing(oldest.reader.entries()) as entries:
-            first = oldest.snapshot or await anext(entries, None)
-        mirror = cls(bus, await Follower.latest(bus), first.time_ms if first else None)
+        since_ms = await _oldest_ms(bus)
+        mirror = cls(bus, await Follower.latest(bus), since_ms)
         try:
             yield mirror
         finally:

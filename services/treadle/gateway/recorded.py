@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
 from typing import Final
 
-from treadle.bus import Bus, Partition, read_to
+from treadle.bus import Bus, Partition, Record, read_to
 from treadle.client.records import OUTPUTS, known
 from treadle_schemas import topics
 from treadle_schemas.outputs import Output
@@ -24,14 +24,14 @@ async def recorded(bus: Bus, after: int) -> AsyncGenerator[list[Output]]:
         heap: list[tuple[int, Partition, deque[Output], AsyncGenerator[deque[Output]]]] = []
         for partition, end in ends.items():
             start = await _position_before(bus, partition, starts[partition], end, after)
-            source = await stack.enter_async_context(aclosing(_read(bus, partition, start, end, after)))
-            if waiting := await anext(source, None):
+            source = await stack.enter_async_context(aclosing(_outputs(bus, partition, start, end, after)))
+            if waiting := await anext(source, deque[Output]()):
                 heapq.heappush(heap, (waiting[0].seq, partition, waiting, source))
         batch: list[Output] = []
         while heap and heap[0][0] == after + 1:
             after, partition, waiting, source = heapq.heappop(heap)
             batch.append(waiting.popleft())
-            if waiting := waiting or await anext(source, None):
+            if waiting := waiting or await anext(source, waiting):
                 heapq.heappush(heap, (waiting[0].seq, partition, waiting, source))
             if len(batch) == _BATCH:
                 yield batch
@@ -45,20 +45,27 @@ async def _position_before(bus: Bus, partition: Partition, start: int, end: int,
     """Steps back ever farther from the end, so the cost follows what was missed and not what the topic holds."""
     step = _FIRST_STEP_BACK
     while end - step > start:
-        async with aclosing(_read(bus, partition, end - step, end, 0)) as source:
-            if (found := await anext(source, None)) and found[0].seq <= after + 1:
-                return end - step
-        step *= 4
+        async with aclosing(_records(bus, partition, end - step, end)) as batches:
+            first = next(known(OUTPUTS, await anext(batches, [])), None)
+        if first is not None and first.seq <= after + 1:
+            return end - step
+        step *= 8
     return start
 
 
-async def _read(bus: Bus, partition: Partition, start: int, end: int, after: int) -> AsyncGenerator[deque[Output]]:
+async def _outputs(bus: Bus, partition: Partition, start: int, end: int, after: int) -> AsyncGenerator[deque[Output]]:
+    async with aclosing(_records(bus, partition, start, end)) as batches:
+        async for records in batches:
+            if outputs := deque(output for output in known(OUTPUTS, records) if output.seq > after):
+                yield outputs
+
+
+async def _records(bus: Bus, partition: Partition, start: int, end: int) -> AsyncGenerator[list[Record]]:
     if start >= end:
         return
     reader = await bus.reader({partition: start})
     try:
         async for records in read_to(reader, {partition: end}):
-            if outputs := deque(output for output in known(OUTPUTS, records) if output.seq > after):
-                yield outputs
+            yield records
     finally:
-        await reader.close()
+        await asyncio.shield(reader.close())  # When a caller hangs up, Litestar cancels every further await too.

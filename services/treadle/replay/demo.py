@@ -59,7 +59,7 @@ def lines(seed: int = 1) -> Iterator[Line]:
     for second in itertools.count():
         for line in _operations(second):
             yield {"at": second, "by": "demo"} | line
-        tide = 0.9 + 0.6 * math.sin(second / 45)
+        tide = 1 + 0.35 * math.sin(second / 45)
         for line in _arrivals(chance, str(second), tide, 1.0):
             yield {"at": second} | line
 
@@ -83,19 +83,19 @@ def _arrivals(chance: random.Random, stamp: str, tide: float, part: float) -> It
     def lasting(least: int, most: int) -> Line:
         return {"runtime": max(3, round(chance.randint(least, most) * part)), "max_runtime": most}
 
-    if chance.random() < 0.22 * tide:
+    if chance.random() < 0.16 * tide:
         app, size = chance.choice(["warehouse", "billing", "clickstream"]), chance.choice([2, 4, 8])
         shape = {"cpu": size, "memory": f"{size * chance.choice([2, 3])}Gi"}
         fields = {"spread": {"by": "node", "max": chance.choice([1, 1, 3])}, **lasting(40, 110)}
         yield _request(app, f"stage-{stamp}", "prod.etl", chance.randint(10, 70), shape, **fields)
-    if chance.random() < 0.3 * tide:
+    if chance.random() < 0.24 * tide:
         shape = {"cpu": 4, "memory": "8Gi"}
         yield _request("builds", f"build-{stamp}", "ci", chance.randint(2, 12), shape, prefer="spot", **lasting(15, 60))
-    if chance.random() < 0.25 * tide:
+    if chance.random() < 0.18 * tide:
         shape = {"cpu": 6, "memory": "24Gi", "gpu": chance.choice([0.5, 1, 1, 2])}
         count = chance.randint(1, 8)
         yield _request("segmentation", f"sweep-{stamp}", "research.vision", count, shape, **lasting(40, 120))
-    if chance.random() < 0.05 * tide:
+    if chance.random() < 0.035 * tide:
         shape = {"cpu": 64, "memory": "512Gi", "gpu": 8}
         gang = {"gang": True, "same": "rack", "where": "gpu.model in (A100, H100)", **lasting(50, 120)}
         yield _request("translation", f"train-{stamp}", "research.language", chance.choice([2, 4]), shape, **gang)

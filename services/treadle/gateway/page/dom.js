@@ -12,7 +12,8 @@ export function h(name, props, ...children) {
 
 export function render(parent, children) {
   let node = parent.firstChild;
-  for (const child of children) node = (child?.tag ? element(parent, node, child) : text(parent, node, child)).nextSibling;
+  for (const child of children)
+    node = (child?.tag ? element(parent, node, child) : text(parent, node, child)).nextSibling;
   while (node) {
     const next = node.nextSibling;
     node.remove();
@@ -48,7 +49,8 @@ function put(parent, old, node) {
 
 function set(node, name, value) {
   if (name.startsWith("on") || name === "value") node[name] = value;
-  else if (name === "style") node.style.cssText = value ?? ""; // The security policy forbids the attribute.
+  else if (name === "style")
+    node.style.cssText = value ?? ""; // The security policy forbids the attribute.
   else if (value == null || (value === false && !name.startsWith("aria-"))) node.removeAttribute(name);
   else if (name !== "key") node.setAttribute(name, value);
 }

@@ -15,26 +15,48 @@ export function frame(views, shown, failure, refresh) {
   const tab = ([name, each]) =>
     h("a", { href: link({ view: name }), "aria-current": each === view ? "page" : null }, each.title);
   const leave = () => (api.signOut(), refresh());
-  return h("div.frame", { class: failure ? "stale" : route?.at && "past" },
-    h("header", {},
+  return h(
+    "div.frame",
+    { class: failure ? "stale" : route?.at && "past" },
+    h(
+      "header",
+      {},
       brand(),
       cluster && cluster.name !== "treadle" && h("span.cluster", {}, cluster.name),
       cluster?.demo && h("span.badge.warn", { title: "These nodes and jobs are made up" }, "Simulated fleet"),
       h("nav", { "aria-label": "Views" }, [...views].map(tab)),
       cluster && !cluster.writes && h("span.badge", {}, "Read only"),
-      h("button.quiet", { onclick: leave }, "Sign out")),
+      h("button.quiet", { onclick: leave }, "Sign out"),
+    ),
     h("div.notices", { role: "status" }, notice(shown, failure)),
-    h("div.body", {},
-      h("main", { key: view?.title },
+    h(
+      "div.body",
+      {},
+      h(
+        "main",
+        { key: view?.title },
         shown && h("h1.unseen", {}, view.title),
-        !shown ? empty("Nothing to show yet", "The cluster appears here once the gateway answers.")
-          : data.failure ? unavailable(data.failure) : view.draw(data, context)),
-      panel && h("aside", { id: "panel", key: panel.heading(route), tabindex: -1, "aria-labelledby": "panel-title" },
-        h("div.panel-head", {},
-          h("div", {}, h("p.eyebrow", {}, panel.title), h("h2", { id: "panel-title" }, panel.heading(route))),
-          h("a.close", { href: link(CLOSED), "aria-label": "Close" }, "×")),
-        detail.failure ? unavailable(detail.failure) : panel.draw(detail, context))),
-    shown && slider(cluster, route.at, failure));
+        !shown
+          ? empty("Nothing to show yet", "The cluster appears here once the gateway answers.")
+          : data.failure
+            ? unavailable(data.failure)
+            : view.draw(data, context),
+      ),
+      panel &&
+        h(
+          "aside",
+          { id: "panel", key: panel.heading(route), tabindex: -1, "aria-labelledby": "panel-title" },
+          h(
+            "div.panel-head",
+            {},
+            h("div", {}, h("p.eyebrow", {}, panel.title), h("h2", { id: "panel-title" }, panel.heading(route))),
+            h("a.close", { href: link(CLOSED), "aria-label": "Close" }, "×"),
+          ),
+          detail.failure ? unavailable(detail.failure) : panel.draw(detail, context),
+        ),
+    ),
+    shown && slider(cluster, route.at, failure),
+  );
 }
 
 function notice(shown, failure) {
@@ -43,13 +65,16 @@ function notice(shown, failure) {
     const since = shown && `This is how things stood at ${clock(shown.route.at ?? shown.cluster.now)}. `;
     return say("bad", "Disconnected.", since, "Trying again…");
   }
-  if (failure) return say("bad", "Cannot show this.", failure.message, " ", h("a", { href: link({ at: null }) }, "Go to now"));
+  if (failure)
+    return say("bad", "Cannot show this.", failure.message, " ", h("a", { href: link({ at: null }) }, "Go to now"));
   const cluster = shown?.cluster;
   if (!cluster) return null;
   if (!cluster.bus_up) return say("bad", "The bus does not answer.", "What you see may be out of date.");
   if (!cluster.leader) return say("bad", "No scheduler is running.", "Containers go on, and nothing new is placed.");
   if (cluster.fault) return say("bad", "The scheduler has stopped placing.", cluster.fault);
-  return cluster.summary.paused && say("warn", "Paused.", "Nothing is placed until ", h("code", {}, "treadle resume"), ".");
+  return (
+    cluster.summary.paused && say("warn", "Paused.", "Nothing is placed until ", h("code", {}, "treadle resume"), ".")
+  );
 }
 
 export function signInForm(failure, refresh) {
@@ -58,12 +83,25 @@ export function signInForm(failure, refresh) {
     api.signIn(event.target.token.value);
     refresh();
   }
-  return h("main.sign-in", {},
-    h("form.card", { onsubmit: submit },
+  return h(
+    "main.sign-in",
+    {},
+    h(
+      "form.card",
+      { onsubmit: submit },
       h("h1", {}, brand()),
-      h("p.dim", {}, "Open the link that ", h("code", {}, "treadle dev"), " printed, or paste the file ",
-        h("code", {}, "token"), " from the gateway's data folder."),
+      h(
+        "p.dim",
+        {},
+        "Open the link that ",
+        h("code", {}, "treadle dev"),
+        " printed, or paste the file ",
+        h("code", {}, "token"),
+        " from the gateway's data folder.",
+      ),
       h("label", {}, "Token", h("input", { id: "token", type: "password", required: "" })),
       h("p.error", { role: "alert" }, failure?.status === 401 && "The gateway does not know that token."),
-      h("button.primary", {}, "Sign in")));
+      h("button.primary", {}, "Sign in"),
+    ),
+  );
 }

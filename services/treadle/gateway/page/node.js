@@ -20,29 +20,47 @@ export async function load({ node, at }) {
 }
 
 export function draw({ row, containers, history }, context) {
-  const past = section("History", events(history, (event) => event.request && [requestLink(event.app, event.request), " "]));
+  const past = section(
+    "History",
+    events(history, (event) => event.request && [requestLink(event.app, event.request), " "]),
+  );
   if (!row) return [h("p.dim", {}, `The cluster ${context.at ? "had" : "has"} no such node.`), past];
   const act = context.cluster.writes && !context.at && ((input) => operate({ ...input, node: row.node }, context));
   const refused = (...types) =>
     h("p.error", { role: "alert" }, refusal?.node === row.node && types.includes(refusal.type) && refusal.message);
   return [
     facts({ Status: badge(row.status), Rack: row.rack, Address: row.address }),
-    h("div.meters", {}, resourcesOf(row.total).map((name) => meter(name, row.total[name] - (row.free[name] ?? 0), row.total[name]))),
+    h(
+      "div.meters",
+      {},
+      resourcesOf(row.total).map((name) => meter(name, row.total[name] - (row.free[name] ?? 0), row.total[name])),
+    ),
     section("Labels", labels(row, act), act && labelForm(act), refused("label")),
     act && section("Service", service(row, act), refused("drain", "undrain", "forget")),
-    section("Containers",
-      containers.items.length === 0 ? h("p.dim", {}, "Nothing runs here.") : table(containers.items, {
-        Request: (each) => [requestLink(each.app, each.request), h("span.dim", {}, ` #${each.index} `), each.status !== "running" && badge(each.status)],
-        Size: (each) => h("span.shape", {}, shape(each.resources)),
-        "#Age": (each) => duration(context.now - each.started),
-      }),
-      rest(containers)),
+    section(
+      "Containers",
+      containers.items.length === 0
+        ? h("p.dim", {}, "Nothing runs here.")
+        : table(containers.items, {
+            Request: (each) => [
+              requestLink(each.app, each.request),
+              h("span.dim", {}, ` #${each.index} `),
+              each.status !== "running" && badge(each.status),
+            ],
+            Size: (each) => h("span.shape", {}, shape(each.resources)),
+            "#Age": (each) => duration(context.now - each.started),
+          }),
+      rest(containers),
+    ),
     past,
   ];
 }
 
 async function operate(input, context) {
-  refusal = await send(input).then(() => null, ({ message }) => ({ ...input, message }));
+  refusal = await send(input).then(
+    () => null,
+    ({ message }) => ({ ...input, message }),
+  );
   context.refresh();
   return refusal === null;
 }
@@ -58,9 +76,23 @@ function form(submit, ...children) {
 function labels(row, act) {
   const own = Object.entries(row.labels).filter(([key]) => key !== "node" && key !== "rack");
   if (!own.length) return h("p.dim", {}, "None.");
-  return h("ul.labels", {}, own.map(([key, value]) =>
-    h("li", {}, h("code", {}, value === "" ? key : `${key} = ${value}`),
-      act && h("button", { "aria-label": `Remove the label ${key}`, onclick: () => act({ type: "label", remove: [key] }) }, "×"))));
+  return h(
+    "ul.labels",
+    {},
+    own.map(([key, value]) =>
+      h(
+        "li",
+        {},
+        h("code", {}, value === "" ? key : `${key} = ${value}`),
+        act &&
+          h(
+            "button",
+            { "aria-label": `Remove the label ${key}`, onclick: () => act({ type: "label", remove: [key] }) },
+            "×",
+          ),
+      ),
+    ),
+  );
 }
 
 function labelForm(act) {
@@ -68,7 +100,11 @@ function labelForm(act) {
     const [, key, value] = label.match(/^([^=]*)=?(.*)$/);
     return act({ type: "label", set: { [key.trim()]: value.trim() } });
   }
-  return form(set, h("input", { name: "label", required: "", placeholder: "team = ml", "aria-label": "New label" }), h("button", {}, "Set label"));
+  return form(
+    set,
+    h("input", { name: "label", required: "", placeholder: "team = ml", "aria-label": "New label" }),
+    h("button", {}, "Set label"),
+  );
 }
 
 function service(row, act) {
@@ -78,12 +114,23 @@ function service(row, act) {
   if (row.status === "lost") return status("It has stopped sending heartbeats.", forget);
   if (row.status === "drained") return status("It is empty, and takes nothing new.", undrain, forget);
   const drain = ({ timeout, note }) => act({ type: "drain", timeout: timeout || undefined, note: note || undefined });
-  const timeouts = [["", "Let work finish"], ["1h", "Stop work in 1 hour"], ["10m", "Stop work in 10 min"], ["0", "Stop work now"]];
+  const timeouts = [
+    ["", "Let work finish"],
+    ["1h", "Stop work in 1 hour"],
+    ["10m", "Stop work in 10 min"],
+    ["0", "Stop work now"],
+  ];
   return [
     row.status === "draining" && status("It takes nothing new.", undrain),
-    form(drain,
+    form(
+      drain,
       h("input", { name: "note", placeholder: "Why (optional)", "aria-label": "Why it is drained" }),
-      h("select", { name: "timeout", "aria-label": "Running work" }, timeouts.map(([value, words]) => h("option", { value }, words))),
-      h("button.danger", {}, "Drain")),
+      h(
+        "select",
+        { name: "timeout", "aria-label": "Running work" },
+        timeouts.map(([value, words]) => h("option", { value }, words)),
+      ),
+      h("button.danger", {}, "Drain"),
+    ),
   ];
 }

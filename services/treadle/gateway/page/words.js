@@ -2,8 +2,17 @@
 
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const SIZES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-const SPANS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
-const TITLES = new Map([["cpu", "CPU"], ["memory", "Memory"], ["gpu", "GPU"]]);
+const SPANS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
+const TITLES = new Map([
+  ["cpu", "CPU"],
+  ["memory", "Memory"],
+  ["gpu", "GPU"],
+]);
 
 export const number = (value) => NUMBER.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -25,7 +34,9 @@ export function amount(resource, value) {
 
 export function shape(resources) {
   const unit = (name) => (name === "memory" ? "" : ` ${title(name)}`);
-  return resourcesOf(resources).map((name) => amount(name, resources[name]) + unit(name)).join(" · ");
+  return resourcesOf(resources)
+    .map((name) => amount(name, resources[name]) + unit(name))
+    .join(" · ");
 }
 
 export function duration(seconds) {
