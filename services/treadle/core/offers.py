@@ -32,16 +32,17 @@ class Offers:
         self.search = search
         self.nodes = 0
         """The freed nodes."""
+        self.size = -1
+        """How many nodes are freed. Within a round it only grows."""
         self.tries = 0
         self._freed: list[Node] = []
-        self._known = -1
         self._free: Offer | None = None
         self._unpromised: Offer | None = None
 
     def renew(self) -> None:
         freed = self.state.waits.freed
-        if len(freed) != self._known and (self._known < 0 or self.tries * NODES_FOR_A_TRY >= len(freed)):
-            self._known = len(freed)
+        if len(freed) != self.size:
+            self.size = len(freed)
             self._freed = [node for node in freed if node.ready]
             self.nodes = set_of([node.slot for node in self._freed])
         elif self.tries * NODES_FOR_A_TRY < max(1, len(freed)):

@@ -14,7 +14,7 @@ from treadle.core.offers import Offers
 from treadle.core.place import Search, Seat, spots
 from treadle.core.preempt import Preemption, drop_if_spent, may_preempt
 from treadle.core.queues import headroom, quota
-from treadle.core.ranked import AFTER_ALL, Offer, Ranked
+from treadle.core.ranked import AFTER_ALL, BEFORE_ALL, Offer, Ranked
 from treadle.core.run import Run
 from treadle.core.tell import overtaken, tell
 from treadle.core.turns import Turn, Turns, earlier, lead_of
@@ -100,6 +100,7 @@ class _Round:
                     self._try(turn, request, turns.leaves > 1)
                 except Exception as error:
                     raise Culprit(request.app.name, request.id) from error
+                self.offers.tries += 1
             if request is None or turns.leaves > 1:
                 turns.put(turn, None if request is None else lead_of(queue))
             if not _has_errand(turn):
@@ -146,6 +147,8 @@ class _Round:
         """The queue's first request that is worth a try."""
         queue = turn.queue
         best = queue.ready.first()
+        if turn.freed != len(self.state.waits.freed):  # more has come free, which the lanes passed over may fit
+            turn.freed, turn.room_rank = len(self.state.waits.freed), BEFORE_ALL
         if queue.short_of_room.items and turn.room_rank != AFTER_ALL:
             best = earlier(best, self._next_for_room(turn))
         if queue.short_of_quota.items and turn.quota_rank != AFTER_ALL:
@@ -192,7 +195,6 @@ class _Round:
 
     def _try(self, turn: Turn, request: Request, contested: bool) -> None:
         run, state, kind = self.run, self.state, request.kind
-        self.offers.tries += 1
         shut = state.paused or request.blockers > 0
         shut = shut or (kind.draws and state.timeline.shut(request, run.now_ms) is not None)
         self.search.met_promise = False

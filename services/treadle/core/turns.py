@@ -36,6 +36,8 @@ class Turn:
         self.room_rank = BEFORE_ALL
         self.quota_rank = BEFORE_ALL
         """The lanes before these cannot fit the room, or the quota, that is on offer."""
+        self.freed = 0
+        """How many nodes were on offer when `room_rank` was set."""
         self.pinned: Ranked[Lane] | None = None
         self.vain_searches = 0
         self.noted = False

@@ -216,7 +216,7 @@ class Waits:
             shelves[kind.queue].add(lane.rank, lane, Demand(_NO_NEED, total, NEVER))
 
     def ease(self, user: str, queues: Queues) -> None:
-        """Wakes the user's first lane in each queue that `user_max` now allows. Whatever becomes of it calls this again."""
+        """Wakes the user's first lane in each queue that `user_max` now allows; its fate calls this again."""
         if user in self._over_user_max:
             queues.refresh()
             for queue, shelf in list(self._over_user_max[user].items()):
