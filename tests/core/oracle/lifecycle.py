@@ -157,6 +157,7 @@ class Lifecycle(World):
         request.told = request.told if request.pending else None
         node, limit = self.nodes[output["node"]], self.now + self.runtime(request)
         self.containers[output["container"]] = Container(output["container"], request, node, output, limit)
+        node.containers.append(self.containers[output["container"]])
 
     def due_stops(self, container):
         due = {
@@ -182,6 +183,7 @@ class Lifecycle(World):
     def see_released(self, output, request):
         self.known = {}
         container = self.containers.pop(output["container"])
+        container.node.containers.remove(container)
         assert container.ending or container.deadline <= self.now, "nothing ended it"
         reason, exit_code = container.ending or (None, None)
         reason = container.stop or reason

@@ -3,10 +3,12 @@
 from math import inf
 
 from tests.core.oracle.lifecycle import Lifecycle
-from tests.core.oracle.world import EXPRESSIONS, LAST_LEVEL, chain, usage
+from tests.core.oracle.world import EXPRESSIONS, LAST_LEVEL, RESOURCES, chain, usage
 
 FRONT = 4
 """So many blocked requests of a queue are sure to be looked at whenever room frees."""
+FEW = 8
+"""With more nodes the scheduler may serve in batches, and with more waiting requests it may tell them late."""
 
 
 class Oracle(Lifecycle):
@@ -18,6 +20,8 @@ class Oracle(Lifecycle):
         """For each preemption under way: its victims, and the requests of which one must then start."""
         self.preemptors = set()
         """The waiting requests for which room may have been freed."""
+        self.backlogs = {}
+        """For each request, the most that have waited with it."""
 
     def take(self, message):
         super().take(message)
@@ -43,6 +47,7 @@ class Oracle(Lifecycle):
         assert min(self.quotas(request).values()) >= request.needed, self.quotas(request)
         self._check_devices(output, request, node)
         self._check_closest(output, request, node)
+        self._check_order(request, node)
         first = self._first_blocked(request)
         before = first and self._soonest(first)
         super().see_allocated(output, request)
@@ -81,6 +86,29 @@ class Oracle(Lifecycle):
             return False
         return one.priority > other.priority or (one.priority == other.priority and fifo and one.number < other.number)
 
+    def _share(self, queue):
+        """The dominant share, over the weight."""
+        totals = {name: sum(n.beat["resources"].get(name, 0) for n in self.live_nodes()) for name in RESOURCES}
+        shares = [usage(self.inside(queue), name) / total for name, total in totals.items() if total]
+        return max(shares) / self.rules(queue).get("weight", 1)
+
+    def _is_poorer(self, one, other):
+        """Whether fair share puts the queue of `one` first, where no guarantee has a say."""
+        for mine, theirs in zip(reversed(chain(one.queue)), reversed(chain(other.queue)), strict=False):
+            if mine != theirs:
+                guaranteed = self.rules(mine).get("guarantee") or self.rules(theirs).get("guarantee")
+                return not guaranteed and self._share(mine) < self._share(theirs) - 1e-9
+        return False
+
+    def _check_order(self, request, node):
+        """Nobody who comes earlier could have taken this room."""
+        if self.preemptors or len(self.nodes) > FEW or (request.gang and self.running(request)):
+            return
+        for other in self.waiting():
+            earlier = self._surely_before(other, request) or self._is_poorer(other, request)
+            if earlier and not other.near and node in self.eligible(other) and self.may_run(other, nodes=[node]):
+                assert set(self._holders(other, node)) - {request}, f"{other} comes before {request}"
+
     def _could_hold(self, request):
         """Whether only room keeps it from starting."""
         return self.room(
@@ -101,7 +129,9 @@ class Oracle(Lifecycle):
     def _first_blocked(self, request):
         """The request that this one passes and must not delay, where nothing else bears on when that one starts."""
         waiting = self.waiting()
-        if self.preemptors or any(each.queue != request.queue or each.near or each.avoid for each in waiting):
+        if len(self.nodes) > FEW or self.preemptors:
+            return None
+        if any(each.queue != request.queue or each.near or each.avoid for each in waiting):
             return None
         blocked = [each for each in waiting if each is not request and self._could_hold(each)]
         for first in blocked:
@@ -188,8 +218,17 @@ class Oracle(Lifecycle):
             if self.may_run(request) and not self._quota_is_awaited(request):
                 unheld = [node for node in self.eligible(request) if not self._holders(request, node)]
                 assert not self.may_run(request, nodes=unheld), f"{request} waits, but may run: {request.told}"
-            assert self._is_true(request, request.told["code"], request.told.get("field")), f"false: {request.told}"
+            self._check_reason(request)
             self._check_no_preemption_is_due(request)
+
+    def _check_reason(self, request):
+        """In a backlog `capacity` may stand for `promised` and the reverse; in a long one any reason may be old."""
+        backlog = self.backlogs[request] = max(self.backlogs.get(request, 0), len(self.waiting()))
+        codes = {request.told["code"]}
+        if backlog > FEW and codes <= {"capacity", "promised"}:
+            codes = {"capacity", "promised"}
+        is_true = any(self._is_true(request, code, request.told.get("field")) for code in codes)
+        assert is_true or backlog > 4 * FEW, f"false: {request.told}"
 
     def _could_claim(self, request, stopping):
         entitled = any(self._is_owed(request, queue) for queue in chain(request.queue))

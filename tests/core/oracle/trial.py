@@ -1,6 +1,6 @@
 """One seed: the real core under the oracle's eye, beside a twin that is often restored from a snapshot.
 
-`python -m tests.core.oracle.trial SEED [BUDGET]` prints the whole story of a seed.
+`python -m tests.core.oracle.trial SEED [BUDGET [SIZE]]` prints the whole story of a seed.
 """
 
 import json
@@ -27,11 +27,13 @@ INSTANTS_WITHOUT_INPUT = 2000
 
 
 class Trial:
-    def __init__(self, seed, budget=BUDGET):
+    def __init__(self, seed, budget=BUDGET, size="small"):
+        """`size` may also be "wide", for many nodes, or "deep", for a long backlog."""
         self.rng = random.Random(seed)
         self.budget = budget
         self.oracle = Oracle()
-        self.workload = Workload(self.rng, self.oracle)
+        self.workload = Workload(self.rng, self.oracle, size)
+        self.batches = [2, 4, 6] if size == "deep" else [1, 1, 1, 2, 4]
         self.live, self.twin, self.folded = State(), State(), State()
         self.story = []
 
@@ -39,7 +41,7 @@ class Trial:
         for message in self.workload.opening():
             self._send(message)
         for _ in range(STEPS):
-            for _ in range(self.rng.choice([1, 1, 1, 2, 4])):
+            for _ in range(self.rng.choice(self.batches)):
                 self._send(self.workload.next())
             self._settle()
             if self.rng.random() < 0.2:
@@ -126,7 +128,7 @@ class Trial:
 
 
 if __name__ == "__main__":
-    trial = Trial(*map(int, sys.argv[1:]))
+    trial = Trial(*[int(each) if each.isdigit() else each for each in sys.argv[1:]])
     try:
         trial.run()
     finally:

@@ -13,13 +13,15 @@ FEATURES = """queues weight guarantee max user_max preempt shortest queue_where 
 
 
 class Workload:
-    def __init__(self, rng, world):
+    def __init__(self, rng, world, size):
         self.rng, self.world = rng, world
         density = rng.choice([0.1, 0.25, 0.5, 0.8])
         self.features = {name for name in FEATURES if rng.random() < density}
         if rng.random() < 0.4:
             self.features |= rng.choice([{"queues", "guarantee"}, {"preempt", "priority"}, {"gang", "max_runtime"}])
-        self.names = [f"n{i}" for i in range(rng.choice([1, 2, 3, 4, 6]))]
+        self.names = [f"n{i}" for i in range(70 if size == "wide" else rng.choice([1, 2, 3, 4, 6]))]
+        self.counts = [1, 2, 6, 20, 50] if size == "wide" else [1, 1, 2, 3, 6]
+        self.backlog = 50 if size == "deep" else 7
         self.beats = {name: self._describe(name) for name in self.names}
         self.requests = 0
 
@@ -81,7 +83,7 @@ class Workload:
         id, earlier = f"j{self.requests}", list(self.world.requests.values())[-6:]
         more = self._drawn(0.6, gpu=("gpu", [0.25, 0.5, 0.75, 1, 2]), memory=("memory", [GIB, 3 * GIB]))
         more |= self._drawn(licence=("licence", [1]))
-        sent = {"type": "request", "app": app, "id": id, "count": rng.choice([1, 1, 2, 3, 6])}
+        sent = {"type": "request", "app": app, "id": id, "count": rng.choice(self.counts)}
         sent |= {"resources": {"cpu": rng.choice([0.5, 1, 1, 2, 3, 4]), **more}, "grace": rng.choice([0, 5, 5])}
         sent |= self._drawn(
             0.8,
@@ -180,8 +182,8 @@ class Workload:
                 return self._node_event(feature)
             if live:
                 return self._app_event(feature, rng.choice(live))
-        if containers and rng.random() < (0.7 if len(live) > 8 else 0.35):
+        if containers and rng.random() < (0.7 if len(live) > self.backlog + 1 else 0.35):
             return self.release(rng.choice([each for each in containers if each.stop] or containers))
-        if len(self.world.waiting()) > 7:
+        if len(self.world.waiting()) > self.backlog:
             return {"type": "cancel", "app": (stale := rng.choice(self.world.waiting())).app, "id": stale.id}
         return rng.choice(live).sent if live and rng.random() < 0.03 else self.request()

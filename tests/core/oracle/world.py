@@ -19,6 +19,7 @@ EXPRESSIONS = {
     "!(gen >= 10 & spot)": (lambda labels: not (int(labels.get("gen", 0)) >= 10 and "spot" in labels), ()),
     "rack not in (r0) and node != n1": (lambda labels: labels["rack"] != "r0" and labels["node"] != "n1", ()),
 }
+RESOURCES = ("cpu", "memory", "gpu", "licence")
 DEFAULTS = {"queue": "default", "priority": 0, "relax": "none", "requeue": True}
 LAST_LEVEL = {"none": 0, "rack": 1, "any": 2}
 
@@ -28,6 +29,7 @@ class Node:
     name: str
     beat: dict | None = None
     overrides: dict = field(default_factory=dict)
+    containers: list = field(default_factory=list)
     live: bool = False
     overdue: bool = False
     haunted: bool = False
@@ -132,7 +134,7 @@ class World:
         return [each for each in self.containers.values() if each.request is request]
 
     def on(self, node, without=()):
-        return [each for each in self.containers.values() if each.node is node and each not in without]
+        return [each for each in node.containers if each not in without]
 
     def inside(self, queue, without=()):
         return [each for each in self.containers.values() if queue in chain(each.request.queue) and each not in without]
@@ -225,7 +227,7 @@ class World:
     def slots(self, request, node, without=()):
         """How many of the request's containers fit on the node, were those of `without` gone."""
         there, total = self.on(node, without), node.beat["resources"]
-        free = {name: total.get(name, 0) - usage(there, name) for name in ("cpu", "memory", "gpu", "licence")}
+        free = {name: total.get(name, 0) - usage(there, name) for name in RESOURCES}
         if min(free.values()) < 0:
             return 0
         counts = [free[name] // amount for name, amount in request.resources.items()]
