@@ -31,11 +31,15 @@ def choose_node(state: State, kind: Kind, candidates: int) -> Node | None:
     pools.update(state.nodes, state.ledger.touched)
     choice = _Choice(state.nodes, pools, worth, shape)
     if 0 < shape.gpu < MILLI:
+        with_device = 0  # the ledger tells fractions apart only roughly
         for step in worth.best_steps(shape.gpu):
-            if pools.by_step[step]:
-                choice.look_among(candidates & pools.by_step[step])
-                if choice.best is not None or choice.misses >= MISSES:
+            pool = pools.by_step[step] and candidates & pools.by_step[step]
+            if pool:
+                choice.look_among(pool)
+                if choice.best is not None:
                     break
+                with_device |= pool
+        candidates = with_device
     else:
         choice.look_among(candidates)
     return choice.best or state.ledger.free.tightest(shape, candidates)
@@ -65,8 +69,6 @@ class _Choice:
         self.misses = 0
 
     def look_among(self, candidates: int) -> None:
-        if not candidates:
-            return
         pools, worth, shape = self.pools, self.worth, self.shape
         ratios, amount = pools.by_cpu, shape.cpu
         if _served(pools.total.memory, worth.memory.mean) < _served(pools.total.cpu, worth.cpu.mean):
