@@ -3,7 +3,7 @@
 import pytest
 
 from tests.core.cluster import rejection
-from tests.core.plan.scenario import stage, times
+from tests.core.plan.scenario import PlanCluster, stage, times
 from treadle_schemas import limits
 
 
@@ -183,11 +183,13 @@ def test_what_is_wrong_is_rejected_by_field(cluster, stages, fields, field, code
     assert not cluster.state.timeline.claims.bookings
 
 
-def test_the_plan_holds_only_so_many_stages(cluster, monkeypatch):
-    monkeypatch.setattr(limits, "STAGES_IN_THE_PLAN", 3)
+def test_the_plan_holds_only_so_many_stages():
+    cluster = PlanCluster()
     cluster.node("n1")
-    cluster.reserve("a", stage(1), stage(1))
-    assert cluster.reserve("b", stage(1), stage(1)).code == "limit"
+    for number in range(limits.STAGES_IN_THE_PLAN // 10):
+        cluster.reserve(f"r{number}", *[stage(1)] * 10, mode="order", earliest=100 + 10 * number)
+    assert len(cluster.of("reserved")) == limits.STAGES_IN_THE_PLAN // 10
+    assert cluster.reserve("more", stage(1)).code == "limit"
 
 
 class TestYarnScenarios:

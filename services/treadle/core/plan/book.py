@@ -1,7 +1,7 @@
 """The book of promises as time passes: which windows are near or open, and what that leaves for other work.
 
-A node is `claimed` only while one of its windows is open, or starts within the longest grace of any live request.
-Until then its promises can change nothing for a container, and placement does not look at them.
+A node is `claimed` only while a window keeps room on it: one that starts within the longest grace of any live request,
+or one that is open and not lending. At other times its promises change nothing, and placement does not look at them.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,6 @@ from treadle.core.plan.claims import (
     LENT,
     OPEN,
     ORDER_BITS,
-    OVER,
     Booking,
     Claims,
     Maintenance,
@@ -75,7 +74,7 @@ class Book:
         self.steps: Ranked[Booking] = Ranked()
         self._graces: dict[int, int] = {}
         self.watching: dict[Node, list[Booking]] = {}
-        """A claimed node's near and open bookings, in order."""
+        """A node's near and open bookings, in order."""
         self.stale: set[Node] = set()
         """The nodes that have changed since `clearing` last looked."""
         waits.on_draw = self._note_drawer
@@ -85,6 +84,7 @@ class Book:
     def enter(self, booking: Booking) -> None:
         """Puts a booking in the book, as its phase says. It may have claims already."""
         self.claims.add(booking)
+        self._sort(booking)
         if not booking.near and booking.next_start_ms() != NEVER:
             self.far.add(booking.next_start_ms() << ORDER_BITS | booking.order, booking)
         self.steps.add(step_due_ms(booking) << ORDER_BITS | booking.order, booking)
@@ -93,7 +93,6 @@ class Book:
         if isinstance(booking, StageBooking):
             self.stages[booking.key] = booking
             booking.spent = 0
-        self._sort(booking)
 
     def _sort(self, booking: Booking, listed: bool = True) -> None:
         self.guarding.discard(booking)
@@ -155,7 +154,7 @@ class Book:
         watching = self.watching.setdefault(node, [])
         watching.append(booking)
         watching.sort(key=order_of)
-        node.claimed = True
+        self._mark(node)
         self.stale.add(node)
         self._note_if_empty(booking, node)
         if isinstance(booking, Maintenance) and booking.is_open():
@@ -165,12 +164,17 @@ class Book:
         self.watching[node].remove(booking)
         if not self.watching[node]:
             del self.watching[node]
-            node.claimed = False
+        self._mark(node)
         self.stale.add(node)
         if isinstance(booking, Maintenance):
             self.emptying.discard(booking)
             if not any(isinstance(other, Maintenance) and other.is_open() for other in self.watching.get(node, [])):
                 self.in_maintenance &= ~(1 << node.slot)
+
+    def _mark(self, node: Node) -> None:
+        node.claimed = False
+        for booking in self.watching.get(node, []):
+            node.claimed |= booking in self.guarding or isinstance(booking, Maintenance)
 
     def _note_if_empty(self, booking: Booking, node: Node) -> None:
         if isinstance(booking, Maintenance) and booking.phase == OPEN and not node.containers:
@@ -200,10 +204,12 @@ class Book:
             drawers.discard(request.number)
             if not drawers.items:
                 del self.drawers[key]
-                if booking is not None and booking.phase == LENT:
-                    self.offer(booking)
-        if booking is not None:
+        if booking is not None and booking.phase == LENT and (booking in self.called) != (key in self.drawers):
             self._sort(booking)
+            for node in booking.claims:
+                self._mark(node)
+            if booking not in self.called:
+                self.offer(booking)
 
     def started(self, container: Container, now_ms: int) -> None:
         """A container started on a claimed node."""
@@ -264,9 +270,6 @@ class Book:
 
     def charges(self, queue: Queue) -> bool:
         return any(reservation.queue is queue for reservation in self.reservations.values())
-
-    def longest_period_ms(self) -> int:
-        return max([booking.when.every_ms for booking in self.stages.values() if booking.phase != OVER], default=0)
 
     def dump(self) -> Iterator[PlanRecord]:
         return dump_plan(list(self.reservations.values()), self.suspects, self.maintenance, self.strained)

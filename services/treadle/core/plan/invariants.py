@@ -15,8 +15,8 @@ def check_plan(state: State) -> None:
     assert timeline.called == {each for each in stages if each.phase == LENT and each.key in timeline.drawers}
     assert timeline.lead_ms == max([spec.grace_ms for spec in state.kinds], default=0)
     for node in state.nodes.by_name.values():
-        watched = any(booking.near or booking.is_open() for booking in claims.on.get(node, {}))
-        assert node.claimed == watched, f"node {node.name} is wrongly marked"
+        keeps = [each.near or (each.is_open() and not timeline.lends(each, "")) for each in claims.on.get(node, {})]
+        assert node.claimed == any(keeps), f"node {node.name} is wrongly marked"
     for node, bookings in claims.on.items():
         assert state.nodes.by_name.get(node.name) is node, f"the forgotten node {node.name} has claims"
         assert all(booking in claims.bookings for booking in bookings), f"node {node.name} has a stray claim"

@@ -11,8 +11,8 @@ from treadle.core.plan.draft import Draft
 from treadle.core.plan.pack import pack
 from treadle.core.plan.starts import later_starts, over_max
 
-REPACKING_STEPS: Final = 60_000
-CAREFUL_STEPS: Final = 100_000
+REPACKING_STEPS: Final = 30_000
+CAREFUL_STEPS: Final = 60_000
 STEPS: Final = 200_000
 ORDERS: Final = 24
 """So many orders of the stages are tried in the mode `all`."""
