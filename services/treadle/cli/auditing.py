@@ -29,7 +29,9 @@ def ask(bus_url: str, cluster: str, question: Callable[[Store], Awaitable[Answer
             return await question(store)
 
     collect_seldom()
-    return run(main())
+    answer = run(main())
+    gc.freeze()  # The process is about to end, and need not take a state apart first.
+    return answer
 
 
 def collect_seldom() -> None:

@@ -11,9 +11,10 @@ from treadle.core.state import State
 from treadle.core.vectors import Room, Vector
 
 
-def shed(state: State) -> list[Request]:
-    """Leaves out all that neither waits, nor stops, nor draws on a reservation. Returns the requests that went."""
+def shed(state: State) -> tuple[list[Container], list[Request]]:
+    """Leaves out all that neither waits, nor stops, nor draws on a reservation. Returns what went."""
     kept: set[Request] = set()
+    containers: list[Container] = []
     for container in list(state.containers.values()):
         request = container.request
         kind = request.kind
@@ -28,6 +29,7 @@ def shed(state: State) -> list[Request]:
             del kind.queue.running[kind.priority]
         state.timers.unwatch(container)
         _count_unseen(container, 1)
+        containers.append(container)
     requests = [request for app in state.apps.values() for request in app.requests.values()]
     for request in requests:
         if request.blockers:
@@ -37,7 +39,7 @@ def shed(state: State) -> list[Request]:
         state.remove_request(request)
     state.done.clear()
     state.done_order.clear()
-    return gone
+    return containers, gone
 
 
 def take_in(state: State, container: Container) -> None:

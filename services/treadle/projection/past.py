@@ -12,7 +12,7 @@ import msgspec
 
 from treadle.core import partial
 from treadle.core.apply import fold
-from treadle.core.model import Node, Request
+from treadle.core.model import Container, Node, Request
 from treadle.core.partial_record import Small
 from treadle.core.snapshot import request_record, restore_request
 from treadle.core.snapshot_records import RequestRecord
@@ -28,6 +28,8 @@ from treadle_schemas.terms import Spec
 RUNNING: Final = "placed <= :step AND (ended IS NULL OR +ended > :step)"
 LIVE: Final = "+accepted <= :step AND (finished IS NULL OR +finished > :step)"
 AMONG: Final = "IN (SELECT value FROM json_each(:keys))"
+
+SHED_KEPT: Final = 250_000
 
 _FACTS: Final = msgspec.msgpack.Decoder(list[facts.AnyFact])
 
@@ -55,6 +57,9 @@ class Past:
     def __init__(self, database: Database, state: State, entry: int, step: int) -> None:
         self._database = database
         self.state = state
+        # What this object has itself left out, as much of that is needed again soon: by id, and by number.
+        self._shed_containers: dict[str, Container] = {}
+        self._shed_requests: dict[int, tuple[RequestRecord, int]] = {}
         self.size = len(state.nodes.by_name) + state.live_requests + len(state.containers)
         self._rebase(entry, step)
 
@@ -90,8 +95,14 @@ class Past:
     def checkpoint(self, batch: Batch, entry: int, step: int, lasting: bool) -> None:
         """Adds the state to the batch. Nothing may be fetched until that is written."""
         shelved = []
-        for request in partial.shed(self.state):
+        if len(self._shed_containers) + len(self._shed_requests) > SHED_KEPT:
+            self._shed_containers, self._shed_requests = {}, {}
+        containers, requests = partial.shed(self.state)
+        for container in containers:
+            self._shed_containers[container.id] = container
+        for request in requests:
             record = request_record(request)
+            self._shed_requests[request.number] = (record, request.unseen)
             if request.number <= self._accepted or not _is_as_accepted(request, record):
                 now = Shelved(
                     record.count, record.next_index, record.estimate_ms, record.level, record.progress, request.unseen
@@ -115,7 +126,10 @@ class Past:
             if kind is facts.Ended or kind is facts.Stopping:
                 id: str = fact.container
                 if id not in state.containers and (number := int(id[1:])) <= self._allocated:
-                    numbers.append(number)
+                    if id in self._shed_containers:
+                        self._take_back(self._shed_containers[id], number)
+                    else:
+                        numbers.append(number)
             elif kind is facts.Accepted:
                 if fact.ties is not None:
                     keys += [(other.app or "", other.id) for other in fact.ties.after]
@@ -126,6 +140,23 @@ class Past:
         await self.fetch_requests(keys)
         await self._fetch_containers(f"number {AMONG}", numbers)
         await self.fetch_on(nodes)
+
+    def _take_back(self, container: Container, number: int) -> None:
+        owner = container.request.number
+        if owner not in self._requests:
+            self._admit(*self._shed_requests[owner])
+        container.request = self._requests[owner]
+        self._take_in(container, number)
+
+    def _take_in(self, container: Container, number: int) -> None:
+        self._containers.add(number)
+        self._shed_containers.pop(container.id, None)
+        partial.take_in(self.state, container)
+
+    def _admit(self, record: RequestRecord, running: int) -> None:
+        self._shed_requests.pop(record.number, None)
+        request = self._requests[record.number] = restore_request(self.state, record)
+        request.unseen = running
 
     async def fetch_requests(self, keys: Iterable[tuple[str, str]]) -> None:
         """By app and id. Their containers stay unseen."""
@@ -160,8 +191,7 @@ class Past:
         await self._fetch_requests(f"number {AMONG}", {row[1] for row in rows if row[1] not in self._requests})
         nodes = self.state.nodes.by_name
         for row in rows:
-            self._containers.add(row[0])
-            partial.take_in(self.state, to_container(row, self._requests[row[1]], nodes[row[5]]))
+            self._take_in(to_container(row, self._requests[row[1]], nodes[row[5]]), row[0])
 
     async def _fetch_requests(self, condition: str, keys: Collection[object]) -> None:
         shelved = "SELECT data FROM shelf WHERE request = number AND entry <= :entry ORDER BY entry DESC LIMIT 1"
@@ -169,9 +199,9 @@ class Past:
         sql = f"SELECT {columns} FROM requests r LEFT JOIN specs s USING (spec) WHERE {condition} AND {LIVE}"
         for row in await self._read(sql, keys):
             if row[0] not in self._requests:
-                self._requests[row[0]] = self._restore(row)
+                self._restore(row)
 
-    def _restore(self, row: Sequence[Any]) -> Request:
+    def _restore(self, row: Sequence[Any]) -> None:
         number, app, id, count, spec, fields, accepted_ms, data = row
         if spec not in self._specs:
             self._specs[spec] = to_spec(spec)
@@ -181,6 +211,4 @@ class Past:
         else:
             was = msgspec.msgpack.decode(data, type=Shelved)
         fared = (was.count, was.next_index, was.estimate_ms, was.level, was.progress)
-        request = restore_request(self.state, RequestRecord(accepted, number, accepted_ms, *fared))
-        request.unseen = was.running
-        return request
+        self._admit(RequestRecord(accepted, number, accepted_ms, *fared), was.running)
