@@ -38,7 +38,7 @@ def hold_for(run: Run, search: Search, request: Request, nodes: int, wanted_by_o
     start_ms = NEVER
     if allowed >= request.needed():
         kept = old if old is not None and _still_open_ended(old, nodes, wanted) else None
-        if kept is None or (state.timers.endings.items and nodes.bit_count() <= SMALL_CLUSTER):
+        if kept is None or (state.timers.any_set() and nodes.bit_count() <= SMALL_CLUSTER):
             likely = sample(state, request, nodes, wanted_by_others)
             held, start_ms = soonest(state, search, request, likely, wanted)
             if not held and len(likely) < nodes.bit_count():

@@ -16,7 +16,7 @@ from treadle_schemas.outputs import Output
 from treadle_schemas.values import RejectCode, Source
 
 POLICY_VERSION: Final = 1
-"""Rises with every release that may decide otherwise on the same inputs."""
+"""Rises with every release that may decide otherwise on the same inputs; another `BUDGET` does."""
 BUDGET: Final = 10_000
 INPUTS: Final = 0
 TIMERS: Final = 1

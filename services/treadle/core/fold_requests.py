@@ -8,7 +8,7 @@ from treadle.core.announce import announce
 from treadle.core.model import Container, Hold, Reason, Request
 from treadle.core.state import State
 from treadle.core.vectors import NEVER
-from treadle.core.waits import APP, FIRST, USER
+from treadle.core.waits import APP, FIRST, QUOTA, USER
 from treadle_schemas import facts, outputs
 from treadle_schemas.values import Dependency, EndReason, Status
 
@@ -28,6 +28,8 @@ def restricted(state: State, fact: facts.Restricted) -> None:
     app.restricted = fact.allow is not None or fact.deny is not None
     for request in app.requests.values():
         state.waits.enqueue(request)
+        if request.hold is not None and not request.hold.firm:
+            state.waits.hold(request, None)
     state.timeline.ruled(app.name)
     state.forget_if_idle(app)
 
@@ -192,6 +194,10 @@ def ended(state: State, fact: facts.Ended) -> None:
     # Other endings change nothing for the request that they do not change for its whole lane.
     if request.pending and (not request.waits or kind.social or kind.max_running != NEVER):
         state.waits.enqueue(request)
+    if node.holds and container.stop_reason is not None:
+        for hold in node.holds.copy():
+            if container.id in hold.victim_ids:
+                state.waits.enqueue(hold.request)  # it starts now, or gives the room up
     state.waits.free(node)
     state.waits.wake(APP, request.app.name)
     _ease(state, request)
@@ -270,8 +276,8 @@ def relax_due_ms(state: State, request: Request) -> int:
 def parked(state: State, fact: facts.Parked) -> None:
     request = _request(state, fact)
     state.waits.park(request, fact.on, relax_due_ms(state, request))
-    hold = request.kind.queue.hold
-    if hold is not None and (request.rank < hold.request.rank if FIRST in fact.on else hold.request is request):
+    hold, holds = request.kind.queue.hold, FIRST in fact.on and QUOTA not in fact.on
+    if hold is not None and (request.rank < hold.request.rank if holds else hold.request is request):
         state.waits.hold(hold.request, None)  # only a queue's first holds room
     if USER not in fact.on:
         _ease(state, request)

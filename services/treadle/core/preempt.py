@@ -48,8 +48,10 @@ class Preemption:
         if limit.field != "max":
             most = min(most, limit.count)
         least = held + request.needed()
-        for queue in kind.queue.chain:
-            wanted = min(most, held + owed(queue, kind.shape))
+        chain = kind.queue.chain
+        claims = [(-min(most, held + owed(queue, kind.shape)), depth) for depth, queue in enumerate(chain)]
+        for negated, depth in sorted(claims):  # the largest first, as one choice of victims stops fewer than two
+            wanted, queue = -negated, chain[depth]
             if wanted >= least and self._try(request, _prey(state, queue), NEVER, least, wanted):
                 return True
         if kind.queue.rules.preempt and most >= least and min(kind.queue.running, default=NEVER) < kind.priority:
@@ -115,8 +117,11 @@ def drop_if_spent(run: Run, request: Request) -> bool:
         return False
     nodes = eligible(run.state, request, request.level)
     limit = quota(request)
-    awaits_quota = limit.count < request.needed() and limit.queue.leaving.get(limit.resource) > 0
-    awaits = awaits_quota or any(id in run.state.containers for id in hold.victims)
+    if limit.count < request.needed():
+        awaits = limit.field == "max" and limit.queue.leaving.get(limit.resource) > 0
+    else:
+        containers = run.state.containers
+        awaits = any(id in containers and containers[id].node in hold.nodes for id in hold.victims)
     if awaits and all(nodes >> node.slot & 1 for node in hold.nodes):
         return False
     run.emit(facts.Held(request.app.name, request.id, {}))

@@ -41,6 +41,9 @@ class Timers:
         if container.end_ms != NEVER:
             self.endings.discard(_rank(container.end_ms, 0, container.seq))
 
+    def any_set(self) -> bool:
+        return bool(self.endings.items or self.others.items)
+
     def next_ending_ms(self) -> int:
         first = self.endings.first()
         return NEVER if first is None else first.end_ms

@@ -6,7 +6,7 @@ from typing import Final
 
 from treadle.core.model import Container, Kind, Node, Queue, Request
 from treadle.core.nodes import lowest
-from treadle.core.queues import quota
+from treadle.core.queues import Quota, quota
 from treadle.core.state import State
 from treadle.core.tally import Tally
 from treadle.core.vectors import NEVER, Room, Vector
@@ -73,7 +73,6 @@ class Cull:
                 for node in self._accept(bid, wanted):
                     if self.tally.size < wanted and nodes >> node.slot & 1:
                         self._ask(node, wanted)
-
         if self.tally.size > 1:
             self._reprieve(self._units, self._suffices, self._crowd())
 
@@ -119,19 +118,22 @@ class Cull:
     def make_quota(self) -> int:
         """Dooms more containers where a queue's `max` is in the way. Returns how many containers may then start."""
         victims = self._youngest()
-        while True:
-            relief = {queue: self._leaving(queue) for queue in self.request.kind.queue.chain}
-            limit = quota(self.request, relief)
-            if limit.count >= self.tally.size or limit.field != "max":
-                return limit.count
+        units: list[list[Container]] = []
+        while (limit := self._quota()).count < self.tally.size and limit.field == "max":
             for victim in victims:
                 kind = victim.request.kind
                 helps = limit.queue in kind.queue.chain and kind.shape.get(limit.resource)
                 if helps and self._penalty(self._unit(victim)) < UNTOUCHABLE:
-                    self._doom(self._unit(victim), 1)
+                    units.append(self._unit(victim))
+                    self._doom(units[-1], 1)
                     break
             else:
                 return limit.count
+        self._reprieve(units, lambda _: self._quota().count >= self.tally.size)
+        return limit.count
+
+    def _quota(self) -> Quota:
+        return quota(self.request, {queue: self._leaving(queue) for queue in self.request.kind.queue.chain})
 
     def _youngest(self) -> Iterator[Container]:
         for role in ("task", "driver"):

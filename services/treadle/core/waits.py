@@ -256,6 +256,9 @@ class Waits:
     def changed(self, node: Node) -> None:
         """The node's size, labels or readiness changed."""
         self.free(node)
+        for hold in node.holds.copy():
+            if not hold.firm:
+                self.hold(hold.request, None)  # it is made anew when somebody wants to pass
         self.wake(NODES)
         self.wake(NODE, node.name)
         if len(self.lanes) <= FEW_LANES:
