@@ -132,7 +132,7 @@ def place(state: State, request: Request, fact: facts.Placed) -> None:
     state.allocated += len(spots)
     request.pending -= len(spots)
     hold = request.hold
-    if hold is not None and not hold.size:
+    if hold is not None and (not hold.size or (kind.social and not hold.firm)):  # `same` or `spread` may bar it now
         state.waits.hold(request, None)
     if not request.pending or (hold is not None and hold.firm):
         state.waits.enqueue(request)
