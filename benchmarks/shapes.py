@@ -1,4 +1,4 @@
-"""Workloads that are less kind than the peers' five. Each takes a number of nodes and yields the lines of an event file."""
+"""Workloads less kind than the peers' five. Each takes a number of nodes, and yields an event file's lines."""
 
 import random
 from collections.abc import Callable, Iterator

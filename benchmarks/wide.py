@@ -53,9 +53,8 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--nodes", type=int, default=5000)
     args = parser.parse_args()
-    print(
-        f"| Workload | µs at {args.nodes // 10:,} nodes | µs at {args.nodes:,} | Growth (goal 2) | Times plain | Goal | Longest, s |"
-    )
+    sizes = f"µs at {args.nodes // 10:,} nodes | µs at {args.nodes:,}"
+    print(f"| Workload | {sizes} | Growth (goal 2) | Times plain | Goal | Longest, s |")
     print("|---|---|---|---|---|---|---|")
     plain = 0.0
     for name in dict.fromkeys(["plain", *(args.names or WORKLOADS)]):
