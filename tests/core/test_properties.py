@@ -23,6 +23,12 @@ def test_the_oracle_finds_no_fault_when_each_call_runs_out_of_budget(seed):
     Trial(seed, budget=2).run()
 
 
+@pytest.mark.parametrize("seed", range(SEEDS // 25))
+@pytest.mark.parametrize("size", ["wide", "deep"])
+def test_the_oracle_finds_no_fault_with_many_nodes_or_a_long_backlog(size, seed):
+    Trial(seed, size=size).run()
+
+
 def test_the_hash_seed_changes_no_output():
     program = "from tests.core.oracle.trial import Trial\nfor seed in range(8): print(Trial(seed).run().story)"
     root = Path(__file__).parents[2]
