@@ -12,7 +12,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # .venv/.test and .venv/.dev stand for an editable install with that extra.
 .venv/.%: pyproject.toml
