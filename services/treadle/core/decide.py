@@ -18,6 +18,7 @@ from treadle_schemas.values import RejectCode, Source
 POLICY_VERSION: Final = 1
 """Rises with every release that may decide otherwise on the same inputs; another `BUDGET` does."""
 BUDGET: Final = 10_000
+NODES_UNINDEXED: Final = 256
 INPUTS: Final = 0
 TIMERS: Final = 1
 PLACING: Final = 2
@@ -41,10 +42,13 @@ def decide(
     outputs: list[Output] = []
     state.outbox = outputs
     run = Run(state, budget)
-    marks = [0]
+    marks, epoch = [0], state.nodes.epoch
     for item in received:
         _take(run, item)
         marks.append(len(run.facts))
+    if state.nodes.epoch - epoch >= NODES_UNINDEXED:  # a fleet is joining; do not leave it all to the first request
+        state.ledger.free.update()
+        state.ledger.empty.update()
     run.budget = budget
     more = upto >= TIMERS and _fire_timers(run)
     if upto >= PLACING and not more:

@@ -68,11 +68,15 @@ class Index:
     def room(self, node: Node) -> Room:
         return node.total if self.empty else node.free
 
-    def _of(self, name: str) -> _Levels:
+    def update(self) -> None:
+        """Indexes the nodes that have changed."""
         if self._stale:
             for node in self._stale:
                 self._move(node)
             self._stale.clear()
+
+    def _of(self, name: str) -> _Levels:
+        self.update()
         return self._levels.get(name) or _Levels(name)
 
     def _move(self, node: Node) -> None:

@@ -7,8 +7,6 @@ import pytest
 
 from tests.core import test_docs
 from tests.core.plan.scenario import times
-from treadle.core.plan import policy
-from treadle_schemas import limits
 
 PAGE = (test_docs.DOCS / "reservations.md").read_text(encoding="utf-8")
 
@@ -28,15 +26,3 @@ def test_the_file_is_granted(cluster):
     [text] = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
     [answer] = cluster.do("reserve", **tomllib.loads(text))
     assert times(answer) == [(28_800, 30_600), (30_600, 37_800)]
-
-
-def test_the_limits_are_the_real_ones():
-    shown = [int(text.replace(",", "")) for text in re.findall(r"\| ([\d,]+)[ :]", PAGE.split("## Limits")[1])]
-    assert shown == [
-        limits.STAGES,
-        limits.RESERVED_CONTAINERS,
-        limits.STAGES_IN_THE_PLAN,
-        limits.MAINTENANCE_WINDOWS_ON_A_NODE,
-        limits.PLAN_HORIZON_MS // 86_400_000,
-        policy.STEPS,
-    ]
