@@ -8,6 +8,7 @@ process that writes a snapshot.
 """
 
 import argparse
+import statistics
 import time
 from collections import defaultdict
 from tempfile import TemporaryDirectory
@@ -49,6 +50,7 @@ async def measure(url: str, containers: int) -> None:
     async with open_bus(url, new_cluster()) as bus:
         await add_fleet(bus, NODES, id_memory="5s")
         allocations, sizes = await bus.reader(await bus.starts(topics.ALLOCATIONS)), []
+        samples = []
         with scheduler(bus) as process:
             began, waves, ended = time.perf_counter(), 0, 0
             while ended < containers:
@@ -56,11 +58,13 @@ async def measure(url: str, containers: int) -> None:
                 while waves * WAVE < ended + 2 * WAVE:
                     await submit(bus, waves := waves + 1)
                 ended += await end_what_starts(bus, allocations)
+                samples.append(psutil.Process(process.pid).memory_info().rss / 2**20)
                 if ended >= (len(sizes) + 1) * containers / 10:
-                    sizes.append(psutil.Process(process.pid).memory_info().rss / 2**20)
+                    sizes.append(statistics.median(samples))
+                    samples.clear()
                     await bus.trim(allocations.positions)  # Or the file would take gigabytes.
     print(f"{containers:,} containers in {time.perf_counter() - began:.0f} s")
-    print("MB after each tenth:", ", ".join(f"{size:.0f}" for size in sizes))
+    print("median MB in each tenth:", ", ".join(f"{size:.0f}" for size in sizes))
     print(f"growth over the second half: {sizes[-1] - sizes[4]:+.1f} MB (goal: flat)")
 
 

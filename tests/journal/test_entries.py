@@ -8,6 +8,7 @@ from tests.journal.writing import NODE, Scribe, request
 from treadle.bus import Record
 from treadle.journal import Bookmark, EntryReader, JournalError, received, records
 from treadle.journal.view import RecordView
+from treadle_schemas.outputs import HIDDEN
 
 
 async def sequences(bus, after=None):
@@ -73,6 +74,6 @@ def test_the_view_names_fields_and_hides_env(scribe, monkeypatch):
     *nothing, line = [view.json(Record("journal", 0, 0, 0, value)) for _, value in parts]
     assert set(nothing) == {None} and b"hunter2" not in line
     shown = json.loads(line)
-    assert shown["inputs"][1]["message"]["env"] == {"KEY": "(hidden)"}
+    assert shown["inputs"][1]["message"]["env"] == {"KEY": HIDDEN}
     assert [fact["spots"][0]["node"] for fact in shown["facts"] if fact["type"] == "placed"] == ["n1"]
     assert json.loads(view.json(Record("lease", 0, 5, 0, b"?")))["type"] == "unreadable"

@@ -9,6 +9,7 @@ from treadle.journal.entries import from_parts, received
 from treadle.journal.records import JournalError, unpack
 from treadle_schemas import topics
 from treadle_schemas.journal import Beat, Part, SnapshotPiece
+from treadle_schemas.outputs import HIDDEN
 
 
 class RecordView:
@@ -45,7 +46,7 @@ def plain(value: Any) -> Any:
         tag = value.__struct_config__.tag
         fields = {name: field for name, field in msgspec.structs.asdict(value).items() if field is not None}
         if "env" in fields:
-            fields["env"] = dict.fromkeys(fields["env"], "(hidden)")
+            fields["env"] = dict.fromkeys(fields["env"], HIDDEN)
         return ({"type": tag} if tag else {}) | plain(fields)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}

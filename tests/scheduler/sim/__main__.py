@@ -32,10 +32,12 @@ def main(seeds, first, jobs, show):
         return
     failed = 0
     with ProcessPoolExecutor(jobs) as pool:
-        for failure in filter(None, pool.map(attempt, range(first, first + seeds), chunksize=10)):
-            failed += 1
-            click.echo(failure)
-    click.echo(f"{seeds:,} seeds, {failed} failed")
+        for done, failure in enumerate(pool.map(attempt, range(first, first + seeds), chunksize=10), 1):
+            if failure:
+                failed += 1
+                click.echo(failure)
+            if done % 250 == 0 or done == seeds:
+                click.echo(f"{done:,} seeds, {failed} failed")
     sys.exit(failed > 0)
 
 

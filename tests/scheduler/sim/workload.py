@@ -77,6 +77,8 @@ def _command(rng, node, earlier):
             {"type": "label", "node": node, "reset": ["disk"]},
             {"type": "drain", "node": node, "timeout": 1},
             {"type": "undrain", "node": node},
+            {"type": "drain", "node": node, "start": "+2s", "end": "+4s"},
+            {"type": "unreserve", "app": which["app"], "id": request.get("reservation", "unknown")},
             {"type": "pause"},
             {"type": "resume"},
             {"type": "configure", "config": CONFIG | {"queues": QUEUES | {"a": {"weight": 3}}}},
