@@ -51,24 +51,28 @@ def start_on(hold: Hold, node: Node) -> int:
 
 def beside(node: Node, holds: list[Hold], end_ms: int) -> Room:
     """The free room that work ending at `end_ms` can take without delaying any of the holds."""
-    later: Room | None = None
+    room = node.free
     horizon_ms = NEVER
     for hold in holds:
-        start_ms = NEVER if hold.firm else start_on(hold, node)
-        if start_ms == NEVER or start_ms < end_ms:
-            horizon_ms = min(horizon_ms, start_ms if start_ms != NEVER else 0)
-            later = node.free
-    if later is None:
-        return node.free
-    later = later.copy()
-    firm = all(hold.firm for hold in holds)
-    for container in node.containers.values():
-        if container.gone_ms() <= horizon_ms or (firm and _is_victim(container, holds)):
-            later.take(container.request.kind.shape, container.gpus, -1)
+        if hold.firm:  # it counts on its own victims alone, as those of another may go later
+            room = _leaving(
+                node, room, [each for each in node.containers.values() if each.id in hold.victim_ids], [hold]
+            )
+        else:
+            start_ms = start_on(hold, node)
+            if start_ms == NEVER or start_ms < end_ms:
+                horizon_ms = min(horizon_ms, start_ms % NEVER)
+    if horizon_ms == NEVER:
+        return room
+    gone = [each for each in node.containers.values() if each.gone_ms() <= horizon_ms] if horizon_ms else []
+    return _leaving(node, room, gone, [hold for hold in holds if not hold.firm])
+
+
+def _leaving(node: Node, room: Room, gone: list[Container], holds: list[Hold]) -> Room:
+    """The part of `room` that the holds can do without, once those containers are gone."""
+    later = room.copy()
+    for container in gone:
+        later.take(container.request.kind.shape, container.gpus, -1)
     for hold in holds:
         later.set_aside(hold.request.kind.shape, hold.nodes[node], node.free)
-    return node.free.within(later)
-
-
-def _is_victim(container: Container, holds: list[Hold]) -> bool:
-    return container.stop_reason is not None and any(container.id in hold.victim_ids for hold in holds)
+    return room.within(later)
