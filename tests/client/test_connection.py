@@ -97,3 +97,25 @@ async def test_logs_come_once_each_and_a_gap_is_named(cluster):
 @pytest.mark.parametrize(("fields", "message"), [(RequestFields, Request), (ReserveFields, Reserve)])
 def test_the_typed_arguments_are_the_messages_fields(fields, message):
     assert set(fields.__annotations__) == set(message.__struct_fields__) - {"app", "id", "by", "ref"}
+
+
+async def test_a_list_takes_effect_in_order_across_topics(client):
+    for n in range(10):
+        answers = await client.send_all(
+            [
+                {"type": "configure", "config": {"queues": {"brief": {}}}},
+                request(str(n), queue="brief", where="nowhere"),
+                {"type": "cancel", "app": "etl"},
+                {"type": "configure", "config": {}},
+            ]
+        )
+        seqs = [answer.checked().outcome.seq for answer in answers]
+        assert seqs == sorted(seqs)
+
+
+async def test_apps_that_choose_the_same_ref_get_their_own_answers(client):
+    apps = [f"app-{n}" for n in range(40)]
+    answers = await client.send_all({"type": "sync", "app": app, "ref": "s1"} for app in apps)
+    assert [(answer.outcome.app, [part.app for part in answer.outputs]) for answer in answers] == [
+        (app, [app]) for app in apps
+    ]

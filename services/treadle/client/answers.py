@@ -1,6 +1,7 @@
 """Matching the scheduler's outcomes to the inputs that caused them."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 
 import msgspec
@@ -8,8 +9,11 @@ import msgspec
 from treadle.errors import Refused
 from treadle_schemas import inputs, outputs
 from treadle_schemas.outputs import Applied, Output, Rejected
+from treadle_schemas.values import Source
 
 Subject = tuple[str, str, str]
+Key = tuple[str | None, str]
+"""An app, if the input names one, and a ref."""
 
 
 class Rejection(Refused):
@@ -20,6 +24,11 @@ class Rejection(Refused):
         self.rejected = rejected
         self.code = rejected.code
         self.field = rejected.field
+
+
+def to_rejected(bad: inputs.Unreadable) -> Rejected:
+    """For an input that is refused before it is sent."""
+    return Rejected(time.time(), 0, bad.code, bad.message, Source(), bad.field, bad.app, bad.request, bad.ref)
 
 
 class Answer(msgspec.Struct, gc=False):
@@ -41,7 +50,7 @@ class Answer(msgspec.Struct, gc=False):
 
 
 class Call:
-    """The inputs of one `send_all`."""
+    """Inputs that are sent together."""
 
     def __init__(self) -> None:
         self.waits: list[Wait] = []
@@ -51,26 +60,26 @@ class Call:
 
 class Wait(msgspec.Struct, eq=False):
     call: Call
-    ref: str
+    key: Key
     subject: Subject | None
     answer: Answer
 
 
 class Switchboard:
-    """Callers may choose their own refs, so one ref can have several waits. They are answered in order."""
+    """Callers may choose their own refs, so one can have several waits. Only one app's answers come in order."""
 
     def __init__(self) -> None:
-        self._by_ref: dict[str, list[Wait]] = {}
+        self._by_ref: dict[Key, list[Wait]] = {}
         self._by_subject: dict[Subject, list[Wait]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_ref)
 
     def expect(self, call: Call, ref: str, message: inputs.Command) -> Answer:
-        wait = Wait(call, ref, _asked_about(message, ref), Answer())
+        wait = Wait(call, (getattr(message, "app", None), ref), _asked_about(message, ref), Answer())
         call.waits.append(wait)
         call.unanswered += 1
-        self._by_ref.setdefault(ref, []).append(wait)
+        self._by_ref.setdefault(wait.key, []).append(wait)
         if wait.subject:
             self._by_subject.setdefault(wait.subject, []).append(wait)
         return wait.answer
@@ -78,7 +87,7 @@ class Switchboard:
     def deliver(self, arrived: Iterable[Output]) -> None:
         for output in arrived:
             if isinstance(output, (Applied, Rejected)):
-                if waits := self._by_ref.get(output.ref or ""):
+                if waits := self._by_ref.get((output.app, output.ref or "")):
                     self._settle(waits[0], output)
             elif (subject := _told_about(output)) and (waits := self._by_subject.get(subject)):
                 waits[0].answer.outputs.append(output)
@@ -100,9 +109,9 @@ class Switchboard:
             wait.call.done.set()
 
     def _remove(self, wait: Wait) -> None:
-        self._by_ref[wait.ref].remove(wait)
-        if not self._by_ref[wait.ref]:
-            del self._by_ref[wait.ref]
+        self._by_ref[wait.key].remove(wait)
+        if not self._by_ref[wait.key]:
+            del self._by_ref[wait.key]
         if wait.subject:
             self._by_subject[wait.subject].remove(wait)
             if not self._by_subject[wait.subject]:
@@ -114,7 +123,7 @@ def _asked_about(message: inputs.Command, ref: str) -> Subject | None:
         return "request", message.app, message.id or ""
     if isinstance(message, (inputs.Reserve, inputs.Unreserve)):
         return "reservation", message.app, message.id
-    return ("state", "", ref) if isinstance(message, inputs.Sync) else None
+    return ("state", message.app or "", ref) if isinstance(message, inputs.Sync) else None
 
 
 def _told_about(output: Output) -> Subject | None:
@@ -122,4 +131,4 @@ def _told_about(output: Output) -> Subject | None:
         return "request", output.app, output.request
     if isinstance(output, (outputs.Reserved, outputs.ReservationMoved, outputs.ReservationDropped)):
         return "reservation", output.app, output.reservation
-    return ("state", "", output.ref or "") if isinstance(output, outputs.State) else None
+    return ("state", output.app or "", output.ref or "") if isinstance(output, outputs.State) else None

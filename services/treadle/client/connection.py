@@ -7,13 +7,13 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from treadle.bus import Bus, Message, PositionExpired, Reader, open_bus
 from treadle.bus.connect import DEFAULT_CLUSTER
-from treadle.client.answers import Answer, Call, Switchboard
+from treadle.client.answers import Answer, Call, Switchboard, to_rejected
 from treadle.client.app import App
 from treadle.client.logs import LogReader
 from treadle.client.presence import NoScheduler, Presence
@@ -21,15 +21,17 @@ from treadle.client.records import OUTPUTS, known
 from treadle_schemas import limits, topics
 from treadle_schemas.decode import ANY, decode
 from treadle_schemas.inputs import TOPIC_OF, Heartbeat, Input, Sync, Unreadable
+from treadle_schemas.inputs import Message as Decoded
 from treadle_schemas.logs import Log
-from treadle_schemas.outputs import Rejected, State
-from treadle_schemas.values import Source
+from treadle_schemas.outputs import State
 
 Sendable = Input | Mapping[str, Any] | bytes
 """An input as a struct, as a dict with its "type", or as JSON."""
 
 PATIENCE_SECONDS = 3.0
 _IDLE_SECONDS = 5.0
+_TOPIC_OF = {kind: TOPIC_OF[kind.__struct_config__.tag] for kind in get_args(Input)}
+_PRECEDENCE = {topics.CONFIG: 0, topics.LABELS: 1, topics.REQUESTS: 2}
 
 
 @asynccontextmanager
@@ -87,6 +89,15 @@ class Client:
 
     async def send_all(self, messages: Iterable[Sendable]) -> list[Answer]:
         """Send inputs in order and wait for all their outcomes. A rejection is returned, not raised."""
+        answers: list[Answer] = []
+        for turn in _turns(map(_decoded, messages)):
+            try:
+                answers += await self._send_turn(turn)
+            except NoScheduler as error:
+                raise NoScheduler(self.bus, sent=error.sent or bool(answers)) from None
+        return answers
+
+    async def _send_turn(self, messages: list[Decoded]) -> list[Answer]:
         call = Call()
         try:
             answers, records = self._prepare(call, messages)
@@ -101,7 +112,7 @@ class Client:
     async def post(self, message: Sendable) -> None:
         """Put an input on the bus, whether or not a scheduler is running, and do not wait for its outcome."""
         call = Call()
-        [answer], records = self._prepare(call, [message])
+        [answer], records = self._prepare(call, [_decoded(message)])
         self._switchboard.abandon(call)
         answer.checked()
         await self._publish(records)
@@ -139,14 +150,12 @@ class Client:
                 for log in await reader.read(60):
                     yield log
 
-    def _prepare(self, call: Call, messages: Iterable[Sendable]) -> tuple[list[Answer], list[tuple[str, Message]]]:
+    def _prepare(self, call: Call, messages: list[Decoded]) -> tuple[list[Answer], list[tuple[str, Message]]]:
         answers: list[Answer] = []
         records: list[tuple[str, Message]] = []
-        for given in messages:
-            # Decoding checks what the scheduler would, and makes a copy that may be changed.
-            message = decode(ANY, given if isinstance(given, bytes) else msgspec.json.encode(given))
+        for message in messages:
             if isinstance(message, Unreadable):
-                answers.append(Answer(_rejected(message)))
+                answers.append(Answer(to_rejected(message)))
             elif isinstance(message, Heartbeat):
                 answers.append(Answer())
                 records.append((topics.HEARTBEATS, (message.node, msgspec.json.encode(message))))
@@ -154,7 +163,7 @@ class Client:
                 message.ref = message.ref or next(self._refs)
                 message.by = message.by or (self._by and self._by[: limits.NAME_CHARS])
                 answers.append(self._switchboard.expect(call, message.ref, message))
-                records.append((TOPIC_OF[str(message.__struct_config__.tag)], (None, msgspec.json.encode(message))))
+                records.append((_TOPIC_OF[type(message)], (None, msgspec.json.encode(message))))
         return answers, records
 
     async def _publish(self, records: list[tuple[str, Message]]) -> None:
@@ -197,5 +206,19 @@ class Client:
         self._presence.heard()
 
 
-def _rejected(bad: Unreadable) -> Rejected:
-    return Rejected(time.time(), 0, bad.code, bad.message, Source(), bad.field, bad.app, bad.request, bad.ref)
+def _decoded(given: Sendable) -> Decoded:
+    """Decoding checks what the scheduler would, and makes a copy that may be changed."""
+    return decode(ANY, given if isinstance(given, bytes) else msgspec.json.encode(given))
+
+
+def _turns(messages: Iterable[Decoded]) -> list[list[Decoded]]:
+    """The scheduler takes `config` before `labels` before `requests`, so what would overtake starts a new turn."""
+    turns: list[list[Decoded]] = [[]]
+    last = 0
+    for message in messages:
+        place = _PRECEDENCE.get(_TOPIC_OF.get(type(message), ""), last)
+        if place < last:
+            turns.append([])
+        turns[-1].append(message)
+        last = place
+    return turns
