@@ -49,10 +49,12 @@ class Gateway(httpx.Client):
         headers = {"Authorization": f"Bearer {self.token}"}
         super().__init__(base_url=self.url, headers=headers, timeout=60, trust_env=False)
 
-    def start(self, demo=False):
+    def start(self, demo=False, bus_url=None):
         self.listener = listen(self.url.removeprefix("http://"))
         self.url = self.listener.url
-        self.service = Service(*self.bus, lambda bus, ready: serve(bus, self.listener, ready, demo))
+        self.service = Service(
+            bus_url or self.bus[0], self.bus[1], lambda bus, ready: serve(bus, self.listener, ready, demo)
+        )
 
     def on_bus(self, call):
         async def run():

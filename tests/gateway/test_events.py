@@ -27,6 +27,9 @@ def test_each_rejection_has_its_status(gateway):
         (JOB | {"id": "d", "cuont": 1}, 400, "invalid"),
         (JOB | {"id": "e", "command": ["x" * 300_000]}, 413, "limit"),
         ({"type": "node_lost", "node": "n1"}, 400, "invalid"),
+        ({"type": "heartbeat", "node": "n1", "resources": {"memory": 4}}, 400, "invalid"),
+        ({"type": "heartbeat", "node": "n1", "resources": {"cpu": 1}, "labels": {"rack": "r1"}}, 400, "invalid"),
+        ({"type": "heartbeat", "node": "n" * 200, "resources": {"cpu": 1}}, 413, "limit"),
         (7, 400, "invalid"),
     ]:
         response = gateway.post("/v1/events", json=body)

@@ -1,7 +1,6 @@
 """`POST /v1/events`: inputs go to the bus, and the scheduler's verdicts come back."""
 
 import codecs
-import time
 from typing import Any, Final
 
 import msgspec
@@ -11,6 +10,10 @@ from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 
 from treadle.client import Answer, Client
+from treadle.client.answers import to_rejected
+from treadle.core.heartbeats import _description
+from treadle.core.quantities import Invalid
+from treadle.core.state import State
 from treadle.gateway.access import may_write
 from treadle.gateway.metrics import Metrics
 from treadle.gateway.mirror import Mirror
@@ -18,9 +21,8 @@ from treadle.gateway.problems import Problem, problems
 from treadle.gateway.tokens import Token
 from treadle_schemas import limits
 from treadle_schemas.decode import ANY, decode
-from treadle_schemas.inputs import Command
+from treadle_schemas.inputs import Command, Heartbeat, Unreadable
 from treadle_schemas.outputs import Output, Rejected, redacted
-from treadle_schemas.values import Source
 
 BODY_BYTES: Final = 8 * 1024 * 1024
 INPUTS_IN_A_LIST: Final = 20_000
@@ -77,10 +79,12 @@ async def events(
     if listed and len(listed) > INPUTS_IN_A_LIST:
         return _too_much(f"the list has {len(listed):,} inputs, and the limit is {INPUTS_IN_A_LIST:,}")
     records = [body] if listed is None else map(bytes, listed)
+    checked = [_checked(record, request.auth.name, mirror.follower.state) for record in records]
     with metrics.answer_seconds.time():
-        answers = await client.send_all([_signed(record, request.auth.name) for record in records])
+        answers = await client.send_all([record for record in checked if isinstance(record, bytes)])
     mirror.expect(max((answer.outcome.seq for answer in answers if answer.outcome), default=0))
-    verdicts = [_verdict(answer) for answer in answers]
+    sent = map(_verdict, answers)
+    verdicts = [next(sent) if isinstance(record, bytes) else record for record in checked]
     status = next((_STATUS[verdict.code] for verdict in verdicts if isinstance(verdict, Rejected)), 200)
     return Response(verdicts[0] if listed is None else verdicts, status_code=status)
 
@@ -93,11 +97,21 @@ def _split(body: bytes) -> list[msgspec.Raw] | None:
         return None
 
 
-def _signed(record: bytes, name: str) -> bytes:
-    """The audit's `by` is the token's name. The caller's own claim cannot be checked, so it moves to the note."""
+def _checked(record: bytes, name: str, state: State) -> bytes | Rejected:
+    """The record to send. A heartbeat has no `ref` to match a rejection by, so the scheduler's check is made here."""
     message = decode(ANY, record)
-    if not isinstance(message, Command):
-        return record
+    if isinstance(message, Heartbeat):
+        try:
+            _description(state, state.nodes.by_name.get(message.node), message)
+        except Invalid as error:
+            message = Unreadable(code=error.code, field=error.field, message=str(error))
+    if isinstance(message, Unreadable):
+        return to_rejected(message)
+    return _signed(message, name) if isinstance(message, Command) else record
+
+
+def _signed(message: Command, name: str) -> bytes:
+    """The audit's `by` is the token's name. The caller's own claim cannot be checked, so it moves to the note."""
     if message.by not in (None, name):
         message.note = ": ".join(filter(None, (f"for {message.by}", message.note)))[: limits.NOTE_CHARS]
     message.by = name
@@ -114,4 +128,4 @@ def _verdict(answer: Answer) -> Verdict:
 
 
 def _too_much(fault: str) -> Response[Verdict | list[Verdict]]:
-    return Response(Rejected(time.time(), 0, "limit", f"{fault}; send shorter lists", Source()), status_code=413)
+    return Response(to_rejected(Unreadable(code="limit", message=f"{fault}; send shorter lists")), status_code=413)

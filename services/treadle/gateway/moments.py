@@ -1,6 +1,7 @@
 """The cluster at the moment that a caller names: the live state, or one that the audit store rebuilds."""
 
 import asyncio
+import gc
 from typing import Annotated, Final
 
 from litestar.params import QueryParameter
@@ -15,6 +16,7 @@ At = Annotated[
 ]
 
 _STATES_KEPT: Final = 3
+_YOUNG_COLLECTIONS: Final = 2
 
 
 class Moments:
@@ -29,6 +31,10 @@ class Moments:
 
     async def store(self) -> Store:
         """The audit store, with all that the journal holds."""
+        # The store answers from states that it rebuilds, and only a full collection frees one that has aged. A
+        # scheduler in this process, as in `treadle dev`, has turned those off.
+        if gc.get_count()[2] >= _YOUNG_COLLECTIONS:
+            gc.collect()
         await self.mirror.now()
         await self._store.catch_up()
         return self._store
