@@ -81,13 +81,16 @@ def test_logs_follows_until_the_request_is_cancelled(lab):
     assert "no output of app/typo" in lab.treadle.run("logs", "app", "typo").stderr
 
 
-def test_logs_cannot_drive_a_terminal(lab):
+def test_logs_cannot_drive_a_terminal_and_reach_a_file_unchanged(lab, tmp_path):
     lab.agent()
     [container] = lab.shell("job", r"printf '\033]0;title\007\033[31mred\n'")
     assert lab.output(container.container) == lab.treadle.run("logs", "-c", container.container, text=False).stdout
     ours, theirs = pty.openpty()
     lab.treadle.run("logs", "app", capture_output=False, stdout=theirs)
     assert os.read(ours, 100) == b"\\x1b]0;title\\x07\x1b[31mred\r\n"
+    with open(tmp_path / "saved", "wb") as file:
+        lab.treadle.run("logs", "app", capture_output=False, stdout=file, stderr=theirs)
+    assert (tmp_path / "saved").read_bytes() == lab.output(container.container)
     os.close(ours)
     os.close(theirs)
 

@@ -35,3 +35,10 @@ def test_a_later_signal_ends_a_clean_up_that_hangs():
     with subprocess.Popen([sys.executable, "-c", PROGRAM, "serve", "1000", "0.1"], stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"cleaning\n"
         assert wait_for(lambda: process.terminate() or process.poll()) == -signal.SIGTERM
+
+
+def test_a_name_in_a_service_s_log_cannot_drive_the_terminal(treadle):
+    treadle.start("scheduler")
+    agent = treadle.start("agent", "--node", "n\x1b]0;title\x07")
+    wait_for(lambda: "offers" in agent.output())
+    assert r"n\x1b]0;title\x07 offers" in agent.output()

@@ -11,6 +11,7 @@ import click
 import uvloop
 
 from treadle.bus.connect import DEFAULT_CLUSTER, default_url
+from treadle.cli.terminal import printable
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -47,9 +48,16 @@ def run(main: Coroutine[Any, Any, Result]) -> Result:
     return _run(main, lambda number: 128 + number)
 
 
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record), lines=True)
+
+
 def serve(main: Coroutine[Any, Any, object]) -> None:
     """Run a service, with its log on standard error. SIGINT or SIGTERM is its ordinary end: it exits with 0."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("treadle").setLevel(logging.INFO)
     _run(main, lambda _number: 0)
 

@@ -57,7 +57,7 @@ class Printer:
 
     def _write(self, log: Log, data: bytes) -> None:
         file = sys.stdout if log.stream == "stdout" else sys.stderr
-        if not self._raw:
+        if not self._raw and not file.seekable():  # A pipe may end in the terminal; a file does not.
             parts = _HARMLESS.split(data.decode(errors="backslashreplace"))
             data = "".join(part if n % 2 else printable(part) for n, part in enumerate(parts)).encode()
         file.buffer.write(data)
