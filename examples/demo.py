@@ -9,9 +9,11 @@ from collections.abc import AsyncIterator
 from typing import TypeVar
 
 from treadle.client import Client, connect
+from treadle.client.records import OUTPUTS, known
 from treadle.scheduler import serve
+from treadle_schemas import topics
 from treadle_schemas.inputs import Drain, Heartbeat, Label
-from treadle_schemas.outputs import Allocated, Output, Stopping, Waiting
+from treadle_schemas.outputs import Allocated, Drained, Output, Stopping, Waiting
 
 Event = TypeVar("Event")
 
@@ -25,6 +27,14 @@ NODES = [
 
 async def next_of(kind: type[Event], events: AsyncIterator[Output]) -> Event:
     return await anext(event async for event in events if isinstance(event, kind))
+
+
+async def outcomes(client: Client) -> AsyncIterator[Output]:
+    """What concerns no app, such as `drained`, is read from the topic."""
+    reader = await client.bus.reader(await client.bus.starts(topics.OUTCOMES))
+    while True:
+        for output in known(OUTPUTS, await reader.read(60)):
+            yield output
 
 
 async def story(client: Client) -> None:
@@ -50,6 +60,7 @@ async def story(client: Client) -> None:
     stopping = await next_of(Stopping, events)
     print(f"   etl/index is told to stop ({stopping.reason}), and confirms it")
     await app.release(stopping.container)
+    print(f"   {(await next_of(Drained, outcomes(client))).node} is drained, and may be switched off")
     second = await next_of(Allocated, events)
     print(f"   etl/index starts again on {second.node}, as attempt {second.attempt}")
 

@@ -24,6 +24,7 @@ def test_the_demo_tells_its_story(treadle, home):
         "etl/driver starts on steady-1",
         "etl/index waits: 0 of 4 nodes",
         "etl/index starts on spot-1",
+        "spot-1 is drained",
         "etl/index starts again on steady-2, as attempt 2",
         "etl/train waits (too_big)",
     ):
