@@ -42,7 +42,7 @@ def extensions():
     hot = [str(path) for path in paths if path.name != "__init__.py" and not DEFINES_STRUCTS.search(path.read_text())]
     os.environ["MYPYPATH"] = os.pathsep.join(["services", "schemas"])
     arguments = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports", *hot]
-    return mypycify(arguments, opt_level="2", debug_level="0", group_name="treadle.compiled")
+    return mypycify(arguments, opt_level="1", debug_level="0", group_name="treadle.compiled")
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": BuildAllOrNothing})

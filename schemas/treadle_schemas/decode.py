@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from difflib import get_close_matches
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from operator import or_
 from typing import Any, get_args
 
@@ -109,7 +109,7 @@ def _too_large(data: bytes) -> Unreadable | None:
     most = limits.LARGE_RECORD_BYTES if seen.type in ("heartbeat", "configure") else limits.RECORD_BYTES
     if len(data) <= most:
         return None
-    message = f"the record has {len(data):,} bytes, and the limit is {most:,}; send less in one record"
+    message = f"the record is over the limit of {most:,} bytes; send less in one record"
     return _addressed(Unreadable(code="limit", message=message), seen)
 
 
@@ -135,9 +135,14 @@ def _unreadable(topic: str, data: bytes, error: Exception) -> Unreadable:
     return _addressed(Unreadable(field="type", message=f"type: {fault}"), seen)
 
 
+@lru_cache(maxsize=256)
+def _nearest(word: str, known: tuple[str, ...]) -> list[str]:
+    return get_close_matches(word.lower(), known, 1)
+
+
 def suggest(word: str, known: list[str]) -> str:
     """The fix for a mistyped word: the nearest known one, else the choices."""
-    if nearest := get_close_matches(word.lower(), known, 1):
+    if nearest := _nearest(word, tuple(known)):
         return f'did you mean "{nearest[0]}"?'
     return "use one of " + ", ".join(known[:40]) + (", …" if len(known) > 40 else "")
 

@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from treadle.cli.tables import print_table
-from treadle.cli.terminal import printable
+from treadle.cli.terminal import inert_json, printable
 from treadle.core.quantities import duration_in_words
 from treadle.errors import TreadleError
 from treadle.files import open_output
@@ -27,11 +27,10 @@ report_option = click.option("--report", "page", metavar="FILE.html", help="Writ
 
 def refuse_overwriting(inputs: list[str | None], outputs: list[str | None]) -> None:
     """Opening an output empties it, so a slip of the hand must not name an input there."""
-    for source in inputs:
-        for target in outputs:
-            if source and target and os.path.isfile(source) and os.path.isfile(target):  # noqa: SIM102
-                if os.path.samefile(source, target):
-                    raise TreadleError(f"{target}: it is an input, and would be overwritten; name another file")
+    sources = [source for source in inputs if source and os.path.isfile(source)]
+    for target in outputs:
+        if target and os.path.isfile(target) and any(os.path.samefile(source, target) for source in sources):
+            raise TreadleError(f"{target}: it is an input, and would be overwritten; name another file")
 
 
 @contextmanager
@@ -42,7 +41,10 @@ def output_writer(path: str | None) -> Iterator[Callable[[list[Output]], object]
         return
     encode_lines = msgspec.json.Encoder().encode_lines
     with open_output(path) as file:
-        yield lambda outputs: file.write(encode_lines(outputs))
+        if path == "-" and sys.stdout.isatty():
+            yield lambda outputs: file.write(inert_json(encode_lines(outputs).decode()).encode())
+        else:
+            yield lambda outputs: file.write(encode_lines(outputs))
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Rows as a table for people, as JSON for programs, or as CSV for spreadsheets."""
 
 import csv
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +8,7 @@ import click
 import msgspec
 from wcwidth import wcswidth
 
-from treadle.cli.terminal import printable
+from treadle.cli.terminal import inert_json, printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -31,8 +30,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, err:
 def print_json(value: object, *, err: bool = False, indent: int = 2) -> None:
     """One JSON value. With `indent=-1` it takes one line."""
     text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
-    # JSON leaves the C1 controls as they are, and some terminals obey them.
-    click.echo(re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text), err=err)
+    click.echo(inert_json(text), err=err)
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

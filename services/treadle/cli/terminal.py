@@ -2,7 +2,8 @@
 
 import re
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_BEYOND_JSON = r"\x7f-\x9f\u202a-\u202e\u2066-\u2069"
+_CONTROL = re.compile(rf"[\x00-\x1f{_BEYOND_JSON}]")
 
 
 def printable(text: str, *, lines: bool = False) -> str:
@@ -10,3 +11,8 @@ def printable(text: str, *, lines: bool = False) -> str:
     if lines:
         return "\n".join(map(printable, text.split("\n")))
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def inert_json(text: str) -> str:
+    """JSON leaves the C1 and the bidirectional controls as they are, and terminals obey them."""
+    return re.sub(f"[{_BEYOND_JSON}]", lambda match: f"\\u{ord(match[0]):04x}", text)

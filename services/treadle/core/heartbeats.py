@@ -32,7 +32,7 @@ def _check_length(text: str, field: str) -> None:
         raise Invalid(field, f"is longer than {limits.NODE_NAME_BYTES} bytes; shorten it", "limit")
 
 
-def _description(state: State, node: Node | None, beat: inputs.Heartbeat) -> facts.Described:
+def description(state: State, node: Node | None, beat: inputs.Heartbeat) -> facts.Described:
     if node is None:
         check_new_node(state, beat.node)
     if beat.address is not None:
@@ -70,7 +70,7 @@ def is_news(state: State, beat: inputs.Heartbeat) -> bool:
     if node is None or not node.live or node.silent:
         return True
     try:
-        if _description(state, node, beat) != node.described:
+        if description(state, node, beat) != node.described:
             return True
     except Invalid:
         return True
@@ -79,7 +79,7 @@ def is_news(state: State, beat: inputs.Heartbeat) -> bool:
 
 def heartbeat(run: Run, beat: inputs.Heartbeat) -> None:
     node = run.state.nodes.by_name.get(beat.node)
-    described = _description(run.state, node, beat)
+    described = description(run.state, node, beat)
     vanished = [] if node is None else _vanished(node, beat)
     if node is None or not node.live or node.silent or described != node.described:
         run.emit(described)

@@ -11,7 +11,7 @@ from litestar.openapi import ResponseSpec
 
 from treadle.client import Answer, Client
 from treadle.client.answers import to_rejected
-from treadle.core.heartbeats import _description
+from treadle.core.heartbeats import description
 from treadle.core.quantities import Invalid
 from treadle.core.state import State
 from treadle.gateway.access import may_write
@@ -102,7 +102,7 @@ def _checked(record: bytes, name: str, state: State) -> bytes | Rejected:
     message = decode(ANY, record)
     if isinstance(message, Heartbeat):
         try:
-            _description(state, state.nodes.by_name.get(message.node), message)
+            description(state, state.nodes.by_name.get(message.node), message)
         except Invalid as error:
             message = Unreadable(code=error.code, field=error.field, message=str(error))
     if isinstance(message, Unreadable):

@@ -20,7 +20,7 @@ _REMOVED_BY: Final = {
     "exclusive": "is free of exclusive labels that it does not ask for",
     "allow": "is on the app's allow list",
     "deny": "is outside the deny lists",
-    "drain": "is undrained",
+    "drain": "is in service; undrain one, or add one",
     "healthy": "is healthy and heard from",
 }
 
