@@ -14,7 +14,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
 HOT = [
-    "core/**/*.py",
+    *(f"core/{name}.py" for name in ("apply", "decide", "partial", "run", "snapshot", "state")),
+    *(f"core/{name}/*.py" for name in ("values", "books", "folding", "search", "policy", "plan")),
     *(f"replay/{name}.py" for name in ("eventfile", "simulator", "tally", "curves")),
     *(f"projection/{name}.py" for name in ("recorder", "rows", "past", "stirs")),
 ]

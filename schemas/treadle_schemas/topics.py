@@ -14,9 +14,6 @@ JOURNAL: Final = "journal"
 SNAPSHOTS: Final = "snapshots"
 LEASE: Final = "lease"
 
-INPUTS: Final = (CONFIG, LABELS, HEARTBEATS, REQUESTS)
-"""In the order in which the scheduler takes what it has read."""
-
 PARTITIONED: Final = (HEARTBEATS, ALLOCATIONS, OUTCOMES, LOGS, USAGE)
 SINGLE: Final = (LABELS, CONFIG, REQUESTS, JOURNAL, SNAPSHOTS, LEASE)
 ALL: Final = PARTITIONED + SINGLE

@@ -8,9 +8,9 @@ import msgspec
 from treadle.core.apply import fold
 from treadle.core.decide import BUDGET, decide
 from treadle.core.invariants import check
-from treadle.core.quantities import duration_ms
 from treadle.core.snapshot import SnapshotRecord, dump, restore
 from treadle.core.state import State
+from treadle.core.values.quantities import duration_ms
 from treadle_schemas.decode import decode
 from treadle_schemas.facts import AnyFact
 from treadle_schemas.inputs import FILE, Received

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.core.cluster import Cluster, restored
-from treadle.core.mix import REMEMBERED
+from treadle.core.books.mix import REMEMBERED
 from treadle.replay.importers import openb
 from treadle.replay.simulator import Simulator
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.core.cluster import rejection
-from treadle.core.quantities import Invalid, instant_ms
+from treadle.core.values.quantities import Invalid, instant_ms
 
 GIB = 1 << 30
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from treadle.core.choice import choice
-from treadle.core.why import why
+from treadle.core.why.answer import why
+from treadle.core.why.choice import choice
 from treadle_schemas.terms import Spot
 
 

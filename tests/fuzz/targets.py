@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from treadle.core import expr, quantities
+from treadle.core.values import expr, quantities
 from treadle.errors import TreadleError
 from treadle.replay.configfile import read_config
 from treadle.replay.eventfile import read_batches

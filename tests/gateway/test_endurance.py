@@ -7,7 +7,7 @@ import pytest
 from tests.bus.proxy import Proxy
 from tests.waiting import wait_for
 from treadle.client import Client
-from treadle.core.model import Node
+from treadle.core.values.model import Node
 from treadle.journal.follower import take_snapshot
 from treadle.journal.trim import trim
 

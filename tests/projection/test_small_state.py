@@ -10,7 +10,7 @@ from tests.core.cluster import restored
 from tests.projection.chronicle import Chronicle, query, random_story, tables
 from treadle import views
 from treadle.core.snapshot import dump
-from treadle.core.why import waiting_requests, why
+from treadle.core.why.answer import waiting_requests, why
 from treadle.projection import Among, Filter, open_store
 from treadle.projection.wording import TYPES
 

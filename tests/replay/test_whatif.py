@@ -5,7 +5,7 @@ import pytest
 from tests.replay.journals import EPOCH_MS, node, release, request, run_scheduler, write_journal, write_lines
 from treadle.bus import open_bus
 from treadle.core.decide import BUDGET
-from treadle.core.expr import parse
+from treadle.core.values.expr import parse
 from treadle.errors import TreadleError
 from treadle.replay.recording import Recording
 from treadle.replay.report import summarise

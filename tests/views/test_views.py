@@ -3,7 +3,7 @@ import pytest
 
 from tests.core.cluster import Cluster
 from treadle import views
-from treadle.core.quantities import Invalid
+from treadle.core.values.quantities import Invalid
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from treadle.agent.cgroups import Cgroup
 from treadle.agent.folder import FORMAT, Folder, Receipt
 from treadle.agent.protocol import SUBMIT_DIR, Setup, Start
 from treadle.agent.spool import Spool
-from treadle.core.quantities import size_in_words
+from treadle.core.values.quantities import size_in_words
 
 NOT_FOUND: Final = 127
 CANNOT_RUN: Final = 126

@@ -25,8 +25,8 @@ from treadle.agent.scripts import Check, ScriptFailed, labels_from, run_script
 from treadle.agent.shipping import Shipping
 from treadle.bus import Bus, BusDown
 from treadle.core.decide import decide
-from treadle.core.quantities import Invalid, amounts, in_words, outward
 from treadle.core.state import State
+from treadle.core.values.quantities import Invalid, amounts, in_words, outward
 from treadle.errors import TreadleError
 from treadle.home import home
 from treadle_schemas import limits, topics

@@ -9,7 +9,7 @@ from treadle.cli.options import bus_options, run
 from treadle.cli.sending import note_option, report, send
 from treadle.cli.tables import json_option, print_json
 from treadle.cli.terminal import printable
-from treadle.core.settings import Settings
+from treadle.core.values.settings import Settings
 from treadle.files import name_of
 from treadle.journal import state_at
 from treadle.replay.configfile import read_config

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from treadle.cli.terminal import printable
-from treadle.core.quantities import Invalid, amount
+from treadle.core.values.quantities import Invalid, amount
 from treadle.errors import TreadleError
 from treadle.files import open_output
 from treadle.replay.importers import openb, rumen, swf

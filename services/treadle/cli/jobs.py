@@ -9,8 +9,8 @@ import msgspec
 from treadle.agent.protocol import SUBMIT_DIR
 from treadle.cli.request_flags import reference
 from treadle.client.connection import user_name
-from treadle.core.expr import parse
-from treadle.core.quantities import Invalid, container_amounts, duration_ms
+from treadle.core.values.expr import parse
+from treadle.core.values.quantities import Invalid, container_amounts, duration_ms
 from treadle.errors import TreadleError
 from treadle.files import name_of, read_toml
 from treadle_schemas.decode import explain, suggest

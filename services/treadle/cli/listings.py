@@ -11,7 +11,7 @@ from treadle.cli.auditing import ask, shown_time
 from treadle.cli.options import bus_options
 from treadle.cli.tables import json_option, print_json, print_table
 from treadle.cli.times import at_option
-from treadle.core.quantities import Invalid, size_in_words
+from treadle.core.values.quantities import Invalid, size_in_words
 from treadle.errors import TreadleError
 from treadle.projection import Among
 from treadle.projection.wording import labels_in_words, resources_in_words

@@ -10,7 +10,7 @@ from treadle.cli.options import bus_options
 from treadle.cli.tables import json_option, print_json, print_table
 from treadle.cli.times import at_option, time_option
 from treadle.core.plan.view import view
-from treadle.core.quantities import Invalid, duration_in_words
+from treadle.core.values.quantities import Invalid, duration_in_words
 from treadle.errors import TreadleError
 from treadle.projection.wording import resources_in_words
 from treadle_schemas.plan_view import Plan, Quantities, StageRow

@@ -19,8 +19,8 @@ from treadle.cli.reporting import (
 from treadle.cli.tables import json_option, print_json
 from treadle.cli.times import time_option
 from treadle.core.decide import Decision
-from treadle.core.expr import parse
-from treadle.core.quantities import Invalid, instant_in_words
+from treadle.core.values.expr import parse
+from treadle.core.values.quantities import Invalid, instant_in_words
 from treadle.errors import Refused, TreadleError
 from treadle.journal import Entry
 from treadle.replay.configfile import read_config

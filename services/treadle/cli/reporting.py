@@ -12,7 +12,7 @@ import msgspec
 
 from treadle.cli.tables import print_table
 from treadle.cli.terminal import inert_json, printable
-from treadle.core.quantities import duration_in_words
+from treadle.core.values.quantities import duration_in_words
 from treadle.errors import TreadleError
 from treadle.files import open_output
 from treadle.replay.tally import Tally

@@ -14,7 +14,7 @@ from treadle.cli.tables import json_option
 from treadle.cli.values import resource_options, resources_of
 from treadle.client import Answer
 from treadle.client.connection import user_name
-from treadle.core.quantities import duration_in_words, instant_in_words
+from treadle.core.values.quantities import duration_in_words, instant_in_words
 from treadle.errors import TreadleError
 from treadle.files import name_of, read_toml, to_struct
 from treadle_schemas import topics

@@ -16,7 +16,7 @@ from treadle.cli.reporting import (
 from treadle.cli.tables import json_option, print_json
 from treadle.cli.terminal import printable
 from treadle.core.decide import Decision
-from treadle.core.quantities import Invalid, duration_ms
+from treadle.core.values.quantities import Invalid, duration_ms
 from treadle.errors import TreadleError
 from treadle.files import name_of
 from treadle.replay.configfile import read_config

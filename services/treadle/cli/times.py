@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from treadle.core.quantities import Invalid, duration_ms, instant_ms
+from treadle.core.values.quantities import Invalid, duration_ms, instant_ms
 from treadle.errors import TreadleError
 
 Command = TypeVar("Command", bound=Callable[..., Any])

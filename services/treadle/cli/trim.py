@@ -6,7 +6,7 @@ import click
 
 from treadle.bus import open_bus
 from treadle.cli.options import bus_options, run
-from treadle.core.quantities import Invalid, duration_ms, instant_in_words
+from treadle.core.values.quantities import Invalid, duration_ms, instant_in_words
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from treadle.cli.options import Command
-from treadle.core.quantities import Invalid, amount, duration_ms
+from treadle.core.values.quantities import Invalid, amount, duration_ms
 from treadle_schemas.values import Quantity
 
 

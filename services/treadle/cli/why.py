@@ -10,7 +10,7 @@ from treadle.cli.options import bus_options
 from treadle.cli.tables import json_option, print_json
 from treadle.cli.terminal import printable
 from treadle.cli.times import at_option
-from treadle.core.quantities import duration_in_words
+from treadle.core.values.quantities import duration_in_words
 from treadle.projection import Explanation
 from treadle.projection.wording import resources_in_words
 from treadle_schemas.why import Choice, Removal, Wait

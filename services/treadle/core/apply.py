@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Final
 
-from treadle.core import fold_nodes, fold_requests
-from treadle.core.announce import announce, announce_state
+from treadle.core.books.turns import Turns
+from treadle.core.folding import fold_nodes, fold_requests
+from treadle.core.folding.announce import announce, announce_state
 from treadle.core.plan.folding import apply_plan
-from treadle.core.settings import Settings
 from treadle.core.state import State
-from treadle.core.turns import Turns
+from treadle.core.values.settings import Settings
 from treadle_schemas import facts, outputs
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, Final
 
-from treadle.core import admit, heartbeats, lifecycle, operate, rounds
-from treadle.core.model import Container, Node, Request
+from treadle.core.books.timers import RELAX
 from treadle.core.plan import policy as plan
-from treadle.core.quantities import Invalid
-from treadle.core.rounds import Culprit as Culprit
+from treadle.core.policy import admit, heartbeats, lifecycle, operate, rounds
+from treadle.core.policy.rounds import Culprit as Culprit
 from treadle.core.run import Run
 from treadle.core.state import State
-from treadle.core.timers import RELAX
+from treadle.core.values.model import Container, Node, Request
+from treadle.core.values.quantities import Invalid
 from treadle_schemas import facts, inputs
 from treadle_schemas.outputs import Output
 from treadle_schemas.values import RejectCode, Source

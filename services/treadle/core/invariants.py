@@ -1,10 +1,10 @@
 """What must hold of every state, checked by counting afresh. Tests call it; it is too slow for anything else."""
 
-from treadle.core.model import Container, Node, Request
+from treadle.core.books.waits import lane_key
 from treadle.core.plan.invariants import check_plan
 from treadle.core.state import State
-from treadle.core.vectors import Vector
-from treadle.core.waits import lane_key
+from treadle.core.values.model import Container, Node, Request
+from treadle.core.values.vectors import Vector
 
 
 def check(state: State) -> None:

@@ -4,11 +4,11 @@ Their room stays taken and their queues charged; `unseen` counts them. Such a st
 one does, once the containers and requests that the fact names have been taken back in. It must not decide.
 """
 
-from treadle.core.model import Container, Request
 from treadle.core.partial_record import Small
 from treadle.core.snapshot import dump, restore
 from treadle.core.state import State
-from treadle.core.vectors import Room, Vector
+from treadle.core.values.model import Container, Request
+from treadle.core.values.vectors import Room, Vector
 
 
 def shed(state: State) -> tuple[list[Container], list[Request]]:

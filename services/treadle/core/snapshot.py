@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from treadle.core import fold_nodes, fold_requests
 from treadle.core.apply import apply
-from treadle.core.mix import MixRecord
-from treadle.core.model import Container, Reason, Request
+from treadle.core.books.mix import MixRecord
+from treadle.core.folding import fold_nodes, fold_requests
 from treadle.core.plan.folding import restore_plan
 from treadle.core.plan.timeline import PlanRecord
 from treadle.core.snapshot_records import (
@@ -23,7 +22,8 @@ from treadle.core.snapshot_records import (
 )
 from treadle.core.snapshot_records import SnapshotRecord as SnapshotRecord
 from treadle.core.state import State
-from treadle.core.vectors import NEVER
+from treadle.core.values.model import Container, Reason, Request
+from treadle.core.values.vectors import NEVER
 from treadle_schemas import facts
 
 

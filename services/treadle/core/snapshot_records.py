@@ -1,6 +1,6 @@
 """What a snapshot is made of. Times that never come are stored as `NEVER`."""
 
-from treadle.core.mix import MixRecord
+from treadle.core.books.mix import MixRecord
 from treadle.core.plan.timeline import PlanRecord
 from treadle_schemas import facts
 from treadle_schemas.config import Config

@@ -3,17 +3,17 @@
 from collections import deque
 from typing import Final
 
-from treadle.core.ledger import Ledger
-from treadle.core.mix import Mix
-from treadle.core.model import App, Census, Container, Kind, Node, Queue, Request
-from treadle.core.nodes import Nodes
+from treadle.core.books.ledger import Ledger
+from treadle.core.books.mix import Mix
+from treadle.core.books.nodes import Nodes
+from treadle.core.books.queues import Queues, charge
+from treadle.core.books.timers import FORCE, Timers
+from treadle.core.books.turns import Turns
+from treadle.core.books.waits import Waits
 from treadle.core.plan.timeline import Timeline
-from treadle.core.queues import Queues, charge
-from treadle.core.settings import Settings
-from treadle.core.timers import FORCE, Timers
-from treadle.core.turns import Turns
-from treadle.core.vectors import NEVER
-from treadle.core.waits import Waits
+from treadle.core.values.model import App, Census, Container, Kind, Node, Queue, Request
+from treadle.core.values.settings import Settings
+from treadle.core.values.vectors import NEVER
 from treadle_schemas import facts
 from treadle_schemas.config import Config
 from treadle_schemas.facts import Done

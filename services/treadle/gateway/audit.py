@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from treadle.bus import Bus
 from treadle.client.logs import LogReader
-from treadle.core.quantities import Invalid
+from treadle.core.values.quantities import Invalid
 from treadle.gateway.listings import PAGE_ROWS, Limit, Named, OnlyRequest, Source
 from treadle.gateway.moments import At
 from treadle.gateway.problems import problems

@@ -11,9 +11,9 @@ from litestar.openapi import ResponseSpec
 
 from treadle.client import Answer, Client
 from treadle.client.answers import to_rejected
-from treadle.core.heartbeats import description
-from treadle.core.quantities import Invalid
+from treadle.core.policy.heartbeats import description
 from treadle.core.state import State
+from treadle.core.values.quantities import Invalid
 from treadle.gateway.access import may_write
 from treadle.gateway.metrics import Metrics
 from treadle.gateway.mirror import Mirror

@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from treadle import views
 from treadle.bus import BusDown
 from treadle.core.state import State
-from treadle.core.why import waiting_requests
+from treadle.core.why.answer import waiting_requests
 from treadle.gateway.mirror import Mirror, Pulse
 from treadle.gateway.problems import problems
 from treadle.views.rows import NodeStatus

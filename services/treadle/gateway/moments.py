@@ -6,8 +6,8 @@ from typing import Annotated, Final
 
 from litestar.params import QueryParameter
 
-from treadle.core.quantities import instant_ms
 from treadle.core.state import State
+from treadle.core.values.quantities import instant_ms
 from treadle.gateway.mirror import Mirror
 from treadle.projection import Store
 

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from treadle import views
 from treadle.bus import BusDown
-from treadle.core.expr import parse
-from treadle.core.model import Node
+from treadle.core.values.expr import parse
+from treadle.core.values.model import Node
 from treadle.gateway.listings import Source, Where
 from treadle.gateway.mirror import Mirror
 from treadle.gateway.moments import At

@@ -8,7 +8,7 @@ from litestar.exceptions import HTTPException, ValidationException
 from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
-from treadle.core.quantities import Invalid
+from treadle.core.values.quantities import Invalid
 from treadle.errors import Refused, TreadleError, Unreachable
 
 _log: Final = logging.getLogger(__name__)

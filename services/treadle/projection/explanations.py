@@ -5,11 +5,11 @@ from typing import Final
 import msgspec
 
 from treadle.core.apply import apply
-from treadle.core.choice import choice
-from treadle.core.model import Request
-from treadle.core.quantities import instant_in_words
-from treadle.core.vectors import NEVER
-from treadle.core.why import nodes_to_watch, why
+from treadle.core.values.model import Request
+from treadle.core.values.quantities import instant_in_words
+from treadle.core.values.vectors import NEVER
+from treadle.core.why.answer import nodes_to_watch, why
+from treadle.core.why.choice import choice
 from treadle.errors import Refused
 from treadle.projection import history, listings
 from treadle.projection.database import Database

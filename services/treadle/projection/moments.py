@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from treadle.core.quantities import instant_in_words
+from treadle.core.values.quantities import instant_in_words
 from treadle.errors import TreadleError
 from treadle.projection.database import Database
 from treadle.projection.past import Past

@@ -12,12 +12,12 @@ import msgspec
 
 from treadle.core import partial
 from treadle.core.apply import fold
-from treadle.core.model import Container, Node, Request
 from treadle.core.partial_record import Small
 from treadle.core.snapshot import request_record, restore_request
 from treadle.core.snapshot_records import RequestRecord
 from treadle.core.state import State
-from treadle.core.vectors import NEVER
+from treadle.core.values.model import Container, Node, Request
+from treadle.core.values.vectors import NEVER
 from treadle.errors import TreadleError
 from treadle.projection.database import Batch, Database
 from treadle.projection.records import Shelved

@@ -7,9 +7,9 @@ import msgspec
 
 from treadle.core.apply import apply
 from treadle.core.decide import PLACING
-from treadle.core.model import Node, Queue, Request
-from treadle.core.quantities import MILLI
 from treadle.core.state import State
+from treadle.core.values.model import Node, Queue, Request
+from treadle.core.values.quantities import MILLI
 from treadle.journal.entries import raw_inputs, to_received
 from treadle.projection import rows, stirs
 from treadle.projection.database import Batch

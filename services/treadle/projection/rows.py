@@ -9,9 +9,9 @@ from typing import Any, Final
 
 import msgspec
 
-from treadle.core.model import Container, Node, Request
-from treadle.core.quantities import MILLI, amounts
-from treadle.core.vectors import NEVER, Vector
+from treadle.core.values.model import Container, Node, Request
+from treadle.core.values.quantities import MILLI, amounts
+from treadle.core.values.vectors import NEVER, Vector
 from treadle.projection.records import Own
 from treadle.views.fleet import resources
 from treadle_schemas.facts import Accepted

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from treadle.core.model import Request
+from treadle.core.values.model import Request
 
 # Where an event happened. The name of the node, queue, app or request follows.
 CLUSTER: Final = "cluster"

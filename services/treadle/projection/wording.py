@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Final
 
-from treadle.core.quantities import MILLI, duration_in_words, in_words, instant_in_words
+from treadle.core.values.quantities import MILLI, duration_in_words, in_words, instant_in_words
 from treadle.projection.events import Event
 
 Detail = dict[str, Any]

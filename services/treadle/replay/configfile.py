@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from treadle.core.quantities import Invalid
-from treadle.core.settings import Settings
+from treadle.core.values.quantities import Invalid
+from treadle.core.values.settings import Settings
 from treadle.errors import TreadleError
 from treadle.files import File, name_of, read_toml, to_struct
 from treadle_schemas.config import Config, QueueConfig

@@ -6,8 +6,8 @@ An attempt that ended by itself has a known runtime. One that was stopped or los
 from collections import defaultdict
 from statistics import median_low
 
-from treadle.core.model import Container
 from treadle.core.state import State
+from treadle.core.values.model import Container
 from treadle.replay.simulator import AT_ONCE, Ending
 from treadle_schemas.facts import Ended, Placed, Stopping
 from treadle_schemas.journal import Entry

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import msgspec
 
-from treadle.core.quantities import Invalid, duration_in_words, duration_ms
+from treadle.core.values.quantities import Invalid, duration_in_words, duration_ms
 from treadle.files import File, open_input
 from treadle_schemas import limits
 from treadle_schemas.decode import decode

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from treadle.bus import Bus
 from treadle.core.apply import fold
 from treadle.core.decide import PLACING
-from treadle.core.expr import Expr
 from treadle.core.state import State
+from treadle.core.values.expr import Expr
 from treadle.journal import Entry
 from treadle.replay.durations import Durations
 from treadle.replay.tally import Tally

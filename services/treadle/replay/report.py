@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from treadle.core.quantities import outward
+from treadle.core.values.quantities import outward
 from treadle.replay.curves import Level
 from treadle.replay.tally import QueueTally, Shape, Tally
 from treadle_schemas.values import Source

@@ -11,9 +11,9 @@ from typing import Any, Final, Protocol
 import msgspec
 
 from treadle.core.decide import INPUTS, PLACING, TIMERS, Decision, decide
-from treadle.core.model import Container
-from treadle.core.quantities import duration_ms
 from treadle.core.state import State
+from treadle.core.values.model import Container
+from treadle.core.values.quantities import duration_ms
 from treadle.errors import TreadleError
 from treadle.replay.eventfile import Batch, batches
 from treadle_schemas import facts

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from treadle.core.quantities import duration_in_words
+from treadle.core.values.quantities import duration_in_words
 from treadle.replay.report import Queue, Report, Resource, Waits
 
 Reports = dict[str, Report]

@@ -8,7 +8,7 @@ import msgspec
 
 from treadle.bus import Positions, Record
 from treadle.core.decide import INPUTS, PLACING
-from treadle.core.heartbeats import is_news
+from treadle.core.policy.heartbeats import is_news
 from treadle.journal.entries import to_received
 from treadle.journal.records import to_offsets, to_positions
 from treadle.scheduler.clock import Clock

@@ -11,8 +11,8 @@ from itertools import islice, takewhile
 from typing import Final
 
 from treadle.bus import Record
-from treadle.core.model import Node
 from treadle.core.state import State
+from treadle.core.values.model import Node
 from treadle.scheduler.intake import TROUBLE_SECONDS
 from treadle_schemas.inputs import NodeLost, NodeSilent, Verdict
 

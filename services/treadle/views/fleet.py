@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from treadle.core.expr import parse
-from treadle.core.model import Node
-from treadle.core.quantities import MILLI, outward
 from treadle.core.state import State
-from treadle.core.vectors import Vector
+from treadle.core.values.expr import parse
+from treadle.core.values.model import Node
+from treadle.core.values.quantities import MILLI, outward
+from treadle.core.values.vectors import Vector
 from treadle.views.pages import by_name, by_position
 from treadle.views.rows import LabelRow, NodeRow, NodeStatus, Page, QueueRow, Resources, Summary
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import TypeVar
 
-from treadle.core.quantities import Invalid
+from treadle.core.values.quantities import Invalid
 from treadle.views.rows import Page, Row
 
 Item = TypeVar("Item")

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Final
 
-from treadle.core.model import App, Container, Request
 from treadle.core.state import State
-from treadle.core.why import waiting_requests
+from treadle.core.values.model import App, Container, Request
+from treadle.core.why.answer import waiting_requests
 from treadle.views.pages import by_position
 from treadle.views.rows import AppRow, ContainerRow, DemandRow, Page, RequestRow
 

@@ -8,11 +8,11 @@ from msgspec.msgpack import encode
 
 from tests.core.cluster import restored
 from tests.core.plan.scenario import PlanCluster
+from treadle.core.books.queues import quota
 from treadle.core.decide import decide
 from treadle.core.invariants import check
-from treadle.core.place import Search
 from treadle.core.plan.invariants import check_plan
-from treadle.core.queues import quota
+from treadle.core.search.place import Search
 
 SEEDS = range(int(os.environ.get("TREADLE_TEST_SEEDS", "60")))
 SHAPES = [

@@ -1,7 +1,7 @@
 """Nodes that look free but are being kept clear, so that placement does not try each of them for every request."""
 
-from treadle.core.model import Kind, Node
 from treadle.core.plan.timeline import Timeline
+from treadle.core.values.model import Kind, Node
 
 
 class Barred:

@@ -7,8 +7,8 @@ or one that is open and not lending. At other times its promises change nothing,
 from collections.abc import Iterator
 from typing import Final
 
-from treadle.core.model import Container, Node, Queue, Request
-from treadle.core.nodes import Nodes
+from treadle.core.books.nodes import Nodes
+from treadle.core.books.waits import PLAN, Waits
 from treadle.core.plan.claims import (
     LENT,
     OPEN,
@@ -23,9 +23,9 @@ from treadle.core.plan.claims import (
 from treadle.core.plan.dumping import dump_plan
 from treadle.core.plan.records import PlanRecord
 from treadle.core.plan.seating import Seating
-from treadle.core.ranked import Ranked
-from treadle.core.vectors import NEVER
-from treadle.core.waits import PLAN, Waits
+from treadle.core.values.model import Container, Node, Queue, Request
+from treadle.core.values.ranked import Ranked
+from treadle.core.values.vectors import NEVER
 
 KEPT_MS: Final = 30_000
 """An open stage's room is kept for so long, or for a quarter of its window, before what is unused is lent."""

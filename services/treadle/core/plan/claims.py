@@ -7,10 +7,10 @@ never depends on how fractions of others happen to lie.
 from bisect import bisect_left, insort
 from typing import Final
 
-from treadle.core.model import Kind, Node, Queue
 from treadle.core.plan.when import Load, When, peak, scaled
-from treadle.core.quantities import MILLI
-from treadle.core.vectors import NEVER, Shape, Vector
+from treadle.core.values.model import Kind, Node, Queue
+from treadle.core.values.quantities import MILLI
+from treadle.core.values.vectors import NEVER, Shape, Vector
 from treadle_schemas.plan import Promise, StageSpec
 from treadle_schemas.terms import Spec
 from treadle_schemas.values import Places

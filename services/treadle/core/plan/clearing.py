@@ -1,6 +1,5 @@
 """Which containers must leave a claimed node for its windows, and when. It follows from the state, and changes none."""
 
-from treadle.core.model import Container, Node
 from treadle.core.plan.book import Book
 from treadle.core.plan.claims import (
     LENT,
@@ -9,8 +8,9 @@ from treadle.core.plan.claims import (
     Booking,
 )
 from treadle.core.plan.seating import Use
-from treadle.core.ranked import Ranked
-from treadle.core.vectors import NEVER
+from treadle.core.values.model import Container, Node
+from treadle.core.values.ranked import Ranked
+from treadle.core.values.vectors import NEVER
 
 
 class Eviction:

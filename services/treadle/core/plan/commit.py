@@ -1,11 +1,11 @@
 """From a draft to facts, and what follows when stages lose their place."""
 
-from treadle.core import lifecycle
-from treadle.core.model import Request
 from treadle.core.plan.claims import Reservation, StageBooking, order_of
 from treadle.core.plan.draft import Draft
 from treadle.core.plan.dumping import counts
+from treadle.core.policy import lifecycle
 from treadle.core.run import Run
+from treadle.core.values.model import Request
 from treadle_schemas import plan
 
 

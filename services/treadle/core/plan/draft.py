@@ -2,11 +2,11 @@
 
 from typing import Final
 
-from treadle.core.model import Node
 from treadle.core.plan.claims import AHEAD, Booking, Claim, Stage, StageBooking, order_of
 from treadle.core.plan.usable import usable
 from treadle.core.state import State
-from treadle.core.vectors import NEVER
+from treadle.core.values.model import Node
+from treadle.core.values.vectors import NEVER
 
 ENTERED: Final = -1
 LEFT: Final = -2

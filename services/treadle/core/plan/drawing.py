@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from treadle.core.model import Node, Request
-from treadle.core.nodes import Nodes, lowest
+from treadle.core.books.nodes import Nodes, lowest
 from treadle.core.plan.claims import StageBooking
 from treadle.core.plan.seating import Use, keep_devices
-from treadle.core.quantities import MILLI
-from treadle.core.vectors import NEVER, Room, Shape
+from treadle.core.values.model import Node, Request
+from treadle.core.values.quantities import MILLI
+from treadle.core.values.vectors import NEVER, Room, Shape
 
 
 def shares_a_resource(booking: StageBooking, shape: Shape) -> bool:

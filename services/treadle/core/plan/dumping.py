@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Final
 
-from treadle.core.model import Node
 from treadle.core.plan import records
 from treadle.core.plan.claims import Booking, Maintenance, Reservation, order_of
 from treadle.core.plan.records import PlanRecord
-from treadle.core.ranked import Ranked
+from treadle.core.values.model import Node
+from treadle.core.values.ranked import Ranked
 
 NODES_IN_A_RECORD: Final = 1000
 

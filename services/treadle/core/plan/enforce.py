@@ -3,15 +3,15 @@
 from itertools import islice
 from typing import Final
 
-from treadle.core import lifecycle
-from treadle.core.eligible import eligible
-from treadle.core.model import Container, Node, Request
 from treadle.core.plan import drawing
 from treadle.core.plan.claims import LENT, ORDER_BITS, Booking, Maintenance, StageBooking, need_of, order_of
 from treadle.core.plan.seating import Use
+from treadle.core.policy import lifecycle
 from treadle.core.run import Run
-from treadle.core.tally import Tally
-from treadle.core.vectors import Vector
+from treadle.core.search.eligible import eligible
+from treadle.core.search.tally import Tally
+from treadle.core.values.model import Container, Node, Request
+from treadle.core.values.vectors import Vector
 from treadle_schemas import facts, plan
 from treadle_schemas.values import EndReason
 

@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from treadle.core.model import Node
 from treadle.core.plan.claims import StageBooking
 from treadle.core.plan.draft import Draft, movable
+from treadle.core.values.model import Node
 
 BOOKINGS: Final = 12
 NODES: Final = 16

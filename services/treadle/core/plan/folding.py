@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Final
 
-from treadle.core.announce import announce
+from treadle.core.folding.announce import announce
 from treadle.core.plan import records
 from treadle.core.plan.claims import AHEAD, EMPTY, LENT, OPEN, OVER, Booking, Maintenance, Reservation, StageBooking
 from treadle.core.plan.when import When

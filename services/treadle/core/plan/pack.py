@@ -5,11 +5,11 @@ It takes nodes from the last slot down, while placement takes them from the firs
 
 from typing import Final
 
-from treadle.core.model import Node
 from treadle.core.plan.claims import Booking, StageBooking
 from treadle.core.plan.draft import Draft, movable
 from treadle.core.plan.exhaustive import search
-from treadle.core.vectors import NEVER
+from treadle.core.values.model import Node
+from treadle.core.values.vectors import NEVER
 
 CHAIN: Final = 3
 """One booking may displace another, and that one a third, to this depth."""

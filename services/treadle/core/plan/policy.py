@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from treadle.core.model import Node
 from treadle.core.plan import enforce, promises
 from treadle.core.plan.claims import Reservation, StageBooking
 from treadle.core.plan.commit import commit, planned, strand, waiting_on
@@ -11,9 +10,10 @@ from treadle.core.plan.planner import Planner
 from treadle.core.plan.refusal import refusal
 from treadle.core.plan.repair import repair
 from treadle.core.plan.seating import Seating
-from treadle.core.quantities import Invalid, instant_in_words, instant_ms
 from treadle.core.run import Run
 from treadle.core.state import State
+from treadle.core.values.model import Node
+from treadle.core.values.quantities import Invalid, instant_in_words, instant_ms
 from treadle_schemas import facts, inputs, limits, plan
 from treadle_schemas.decode import suggest
 

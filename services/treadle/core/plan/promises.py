@@ -1,8 +1,8 @@
 """A `reserve` message, checked and normalised, so that two with the same meaning are equal."""
 
-from treadle.core import specs
-from treadle.core.expr import spelled
-from treadle.core.quantities import (
+from treadle.core.policy import specs
+from treadle.core.values.expr import spelled
+from treadle.core.values.quantities import (
     Invalid,
     container_amounts,
     duration_in_words,

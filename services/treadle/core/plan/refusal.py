@@ -8,8 +8,8 @@ from treadle.core.plan.promises import length_ms
 from treadle.core.plan.starts import over_max, size_when_empty
 from treadle.core.plan.usable import constraints
 from treadle.core.plan.when import When
-from treadle.core.quantities import Invalid, duration_in_words, in_words, instant_in_words
 from treadle.core.state import State
+from treadle.core.values.quantities import Invalid, duration_in_words, in_words, instant_in_words
 from treadle_schemas import limits
 from treadle_schemas.decode import suggest
 

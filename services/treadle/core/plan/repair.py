@@ -7,7 +7,6 @@ newest moves or drops first.
 from collections.abc import Callable
 from typing import Final
 
-from treadle.core.model import Node
 from treadle.core.plan import promises
 from treadle.core.plan.claims import OVER, Booking, Reservation, StageBooking, order_of
 from treadle.core.plan.commit import commit, planned, strand, waiting_on
@@ -18,7 +17,8 @@ from treadle.core.plan.refusal import never
 from treadle.core.plan.seating import Use
 from treadle.core.plan.usable import usable
 from treadle.core.run import Run
-from treadle.core.vectors import NEVER
+from treadle.core.values.model import Node
+from treadle.core.values.vectors import NEVER
 from treadle_schemas import plan
 
 CAUSE: Final = "nodes, labels or rules changed"

@@ -3,11 +3,11 @@
 As in the claims, GPUs count in whole devices: a device costs its holder once, however many fractions share it.
 """
 
-from treadle.core.model import Container, Node
 from treadle.core.plan.claims import NOTHING, Booking, Claim, Maintenance, slots
 from treadle.core.plan.when import scaled
-from treadle.core.quantities import MILLI
-from treadle.core.vectors import NEVER, Room, Shape, Vector
+from treadle.core.values.model import Container, Node
+from treadle.core.values.quantities import MILLI
+from treadle.core.values.vectors import NEVER, Room, Shape, Vector
 
 
 def _cost(container: Container, devices: dict[int, int]) -> Vector:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from heapq import heapify, heappop, heapreplace
 from math import gcd
 
-from treadle.core.model import Queue
 from treadle.core.plan.claims import AHEAD, NOTHING, Booking, Reservation, Stage, StageBooking, slots
 from treadle.core.plan.draft import Draft
 from treadle.core.plan.usable import usable
 from treadle.core.plan.when import WINDOWS_COMPARED, Load, When, changes, common_period_ms, peak, scaled
 from treadle.core.state import State
-from treadle.core.vectors import NEVER, Vector
+from treadle.core.values.model import Queue
+from treadle.core.values.vectors import NEVER, Vector
 
 
 def size_when_empty(state: State, stage: Stage, nodes: int) -> tuple[Vector, int]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from treadle.core.model import Container, Node, Request
-from treadle.core.nodes import Nodes
+from treadle.core.books.nodes import Nodes
+from treadle.core.books.waits import Waits
 from treadle.core.plan import drawing
 from treadle.core.plan.book import Book
 from treadle.core.plan.claims import (
@@ -13,9 +13,9 @@ from treadle.core.plan.claims import (
 from treadle.core.plan.clearing import Clearing
 from treadle.core.plan.records import PlanRecord as PlanRecord
 from treadle.core.plan.seating import no_room, spoken_for
-from treadle.core.quantities import instant_in_words
-from treadle.core.vectors import NEVER, Room
-from treadle.core.waits import Waits
+from treadle.core.values.model import Container, Node, Request
+from treadle.core.values.quantities import instant_in_words
+from treadle.core.values.vectors import NEVER, Room
 
 
 class Timeline(Book):

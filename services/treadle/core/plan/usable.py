@@ -1,7 +1,7 @@
 """The nodes on which a stage may be promised: those of a request with the same constraints."""
 
-from treadle.core.eligible import Constraint, app_constraints, kind_constraints, meeting
 from treadle.core.plan.claims import Stage
+from treadle.core.search.eligible import Constraint, app_constraints, kind_constraints, meeting
 from treadle.core.state import State
 
 

@@ -6,15 +6,15 @@ never lists partitions, so they are worked out here, when somebody asks.
 
 from typing import Final, Literal
 
-from treadle.core.expr import parse
-from treadle.core.model import Node
 from treadle.core.plan.claims import OVER, Booking, Maintenance, Reservation, Stage, StageBooking, order_of
 from treadle.core.plan.dumping import counts
 from treadle.core.plan.usable import usable
 from treadle.core.plan.when import Load, changes, scaled
-from treadle.core.quantities import outward
 from treadle.core.state import State
-from treadle.core.vectors import Vector
+from treadle.core.values.expr import parse
+from treadle.core.values.model import Node
+from treadle.core.values.quantities import outward
+from treadle.core.values.vectors import Vector
 from treadle_schemas import plan_view
 
 DAY_MS: Final = 86_400_000

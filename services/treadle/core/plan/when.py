@@ -3,7 +3,7 @@
 from math import gcd, lcm
 from typing import Final
 
-from treadle.core.vectors import NEVER, Vector
+from treadle.core.values.vectors import NEVER, Vector
 
 WINDOWS_COMPARED: Final = 64
 COMPARISONS: Final = 10_000

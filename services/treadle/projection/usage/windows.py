@@ -9,7 +9,7 @@ from typing import Final
 import msgspec
 
 from treadle.bus import Bus, BusDown, Message, Record
-from treadle.core.quantities import MILLI, Invalid, amount
+from treadle.core.values.quantities import MILLI, Invalid, amount
 from treadle_schemas import limits, topics
 from treadle_schemas.usage import FORMAT, Sums, Window
 from treadle_schemas.values import Name, Quantity

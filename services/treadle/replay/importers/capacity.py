@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 import msgspec
 import tomli_w
 
-from treadle.core.quantities import Invalid
-from treadle.core.settings import Settings
+from treadle.core.values.quantities import Invalid
+from treadle.core.values.settings import Settings
 from treadle.errors import TreadleError
 from treadle.files import TOML_BYTES, File, name_of, read_text
 from treadle_schemas import limits

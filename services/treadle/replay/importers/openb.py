@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from treadle.core.quantities import MIB, outward
+from treadle.core.values.quantities import MIB, outward
 from treadle.errors import TreadleError
 from treadle.files import File, name_of, read_text
 from treadle.replay.importers.records import TRACE_BYTES, Event, Note, ignore, number

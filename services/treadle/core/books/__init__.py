@@ -1,0 +1,1 @@
+"""The indexes that make up the state, each with one subject."""

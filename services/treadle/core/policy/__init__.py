@@ -1,0 +1,1 @@
+"""The choices: each function looks at the state and emits facts."""

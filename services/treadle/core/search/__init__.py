@@ -1,0 +1,1 @@
+"""Where a request may run, and where it fits. A search changes nothing."""

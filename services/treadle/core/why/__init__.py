@@ -1,0 +1,1 @@
+"""The long answer to `treadle why`, worked out by the searches that placing uses."""
