@@ -181,16 +181,21 @@ class Running:
         self.book.synced(state)
         self._changed()
 
+    async def ship(self, bus: Bus) -> None:
+        """Output waits until it is known that the bus holds the cluster that it was printed for."""
+        await self.caught_up.wait()
+        await self.shipping.run(bus)
+
     async def _start_over(self) -> None:
         """This is a new cluster under an old name. It will use the same container ids again."""
         log.warning("the bus holds a new cluster; what runs for the old one is killed")
         self._saved.position = self._saved.anchor = self._saved.seen = None
+        self._saved.shipments.clear()
         self.book.release_all()
         self.caught_up.set()
         self._dispatch()
         await self._idle.wait()
         self.caught_up.clear()
-        self._saved.shipments.clear()
         for path in (self._folder.logs, self._folder.receipts):
             shutil.rmtree(path, ignore_errors=True)
         self._folder.create()

@@ -121,7 +121,7 @@ class Agent:
         self._save()  # The scheduler must not learn a `boot` that a restart would forget.
         parts = [self._beat(), self._keep_saving(), self._work(ready)]
         if self._running:
-            parts += [self._running.hear_keeper(), self._running.shipping.run(self._bus)]
+            parts += [self._running.hear_keeper(), self._running.ship(self._bus)]
         try:
             await together(*parts)
         finally:
