@@ -51,7 +51,7 @@ def output_writer(path: str | None) -> Iterator[Callable[[list[Output]], object]
 def long_run() -> Iterator[Progress]:
     """A function to call often, with what is being done. On a terminal it keeps one line up to date."""
     # A run makes millions of objects that live long; by default the collector would walk them over and over.
-    gc.set_threshold(500_000, 20, 20)
+    gc.set_threshold(1_500_000, 20, 20)
     next_time = time.monotonic() + 1
     shown = False
 

@@ -79,8 +79,8 @@ class Pools:
         self._entries: dict[int, _Entry] = {}
 
     def update(self, nodes: Nodes, touched: set[Node]) -> None:
-        while touched:
-            slot = touched.pop().slot
+        for changed in touched:
+            slot = changed.slot
             node = nodes.by_slot[slot]  # a forgotten node's slot may have gone to another
             old = self._entries.pop(slot, None)
             new = _Entry(node) if node is not None and node.live and node.total.gpu else None
@@ -90,6 +90,7 @@ class Pools:
             if new is not None:
                 self._toggle(new, old, bit, 1)
                 self._entries[slot] = new
+        touched.clear()
 
     def _toggle(self, entry: _Entry, other: _Entry | None, bit: int, sign: int) -> None:
         """Enters a node in the entry's sets or takes it out, but for those that the other entry has too."""

@@ -66,13 +66,13 @@ class Clearing:
         if paused != self._paused:
             self._paused = paused
             self.book.stale.update(self.book.watching)
-        while self.book.stale:
-            node = self.book.stale.pop()
+        for node in self.book.stale:
             self._due.discard(self._due_ranks.pop(node, -1))
             due_ms = min([each.due_ms for each in self.evictions(node, paused)], default=NEVER)
             if due_ms != NEVER:
                 rank = self._due_ranks[node] = due_ms << ORDER_BITS | node.slot
                 self._due.add(rank, node)
+        self.book.stale.clear()
         return self._due
 
     def eviction_due_ms(self, node: Node) -> int:
