@@ -1,10 +1,10 @@
 """Treadle beside the real schedulers of YARN and YuniKorn, on five workloads, in one run.
 
-    python -m benchmarks.side_by_side [--nodes 5000] [--seed 1] [--alone] [WORKLOAD ...]
+    python -m benchmarks.side_by_side [--nodes 5000] [--seed 1] [--runs 5] [--alone] [WORKLOAD ...]
 
-The peers' drivers are in benchmarks/peers; they need a JDK, Maven and Go, and take some ten minutes in all. Their
+The peers' drivers are in benchmarks/peers; they need a JDK, Maven and Go, and take some five minutes in all. Their
 clocks leave out parsing, node registration, RPC and storage. Treadle's figure is containers over the wall time of
-`treadle simulate FILE --events OUT`, less that of the same file without requests, each the median of five runs; so
+`treadle simulate FILE --events OUT`, less that of the same file without requests, each the median of some runs; so
 it pays for decoding, for its report, and for writing every output.
 """
 
@@ -50,7 +50,7 @@ def row(kind: str, folder: Path, args: argparse.Namespace) -> str:
         subprocess.run(generate, stdout=out, check=True)
     with file.open("rb") as lines, bare.open("wb") as out:
         out.writelines(line for line in lines if b'"type":"request"' not in line)
-    runs = [(simulate(file), simulate(bare)[0]) for _ in range(5)]
+    runs = [(simulate(file), simulate(bare)[0]) for _ in range(args.runs)]
     _, megabytes, report = runs[0][0]
     seconds = statistics.median(run[0] for run, _ in runs) - statistics.median(bare for _, bare in runs)
     rate = report["containers"]["placed"] / seconds
@@ -67,6 +67,7 @@ def main() -> None:
     parser.add_argument("kinds", nargs="*", metavar="WORKLOAD", help=", ".join(KINDS))
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     args = parser.parse_args()
     subprocess.run([sys.executable, "-m", "treadle", "--version"], check=True)

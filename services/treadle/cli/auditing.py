@@ -37,7 +37,7 @@ def ask(bus_url: str, cluster: str, question: Callable[[Store], Awaitable[Answer
 def collect_seldom() -> None:
     """A state is many objects that live long, and by default the collector searches them again and again."""
     gc.freeze()
-    gc.set_threshold(200_000, 5, 5)
+    gc.set_threshold(700_000, 5, 5)
 
 
 def shown_time(seconds: float | None, timespec: str = "seconds") -> str | None:
