@@ -44,6 +44,13 @@ def test_the_expected_start_is_when_it_then_starts(cluster):
     assert cluster.of("allocated", "big")[0].time == 7200
 
 
+def test_what_can_never_run_is_not_ahead(cluster):
+    cluster.node("n1", cpu=1)
+    cluster.request("huge", cpu=100)
+    cluster.request("small", cpu=1, count=2)
+    assert ask(cluster, "small").ahead == []
+
+
 def test_behind_a_hold_it_can_backfill_or_go_first(cluster):
     cluster.node("n1", cpu=8)
     cluster.request("running", cpu=4, max_runtime="1h")

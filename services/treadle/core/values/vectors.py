@@ -138,11 +138,6 @@ class Room(Vector):
                 slots += free // gpu
         return slots
 
-    def tightest_devices(self, shape: Shape) -> tuple[int, ...]:
-        """For a container that fits: the first whole devices, or the fullest one that holds its fraction."""
-        fitting = sorted([(free, i) for i, free in enumerate(self.devices) if free >= min(shape.gpu, MILLI)])
-        return tuple([i for _, i in fitting[: max(1, shape.gpu // MILLI)]])
-
     def take(self, shape: Shape, devices: tuple[int, ...] | None, times: int = 1) -> None:
         """Takes a container's room; with `times=-1`, gives it back."""
         self.add(shape, -times)

@@ -26,6 +26,7 @@ def why(state: State, request: Request) -> Wait:
     holders = _holders(state, request, usable)
     queue = request.kind.queue
     earlier = [other for other in waiting_requests(state) if other.kind.queue is queue and other.rank < request.rank]
+    earlier = [other for other in earlier if other.reason is None or other.reason.code not in ("no_node", "too_big")]
     ahead = list(dict.fromkeys(holders + nsmallest(AHEAD_SHOWN, earlier, key=_rank)))
     start_ms, source = _expected_start(state, request, reason.code, bool(holders) or _contested(state, request, usable))
     changes = remedy.changes(state, request)
