@@ -105,7 +105,7 @@ def quota(request: Request, relief: dict[Queue, Vector] | None = None) -> Quota:
     """`relief` is what is about to leave each queue."""
     kind = request.kind
     least = Quota(kind.max_running - len(request.containers), "max_running", kind.queue, "")
-    own = request.hold.size if request.hold is not None and request.hold.firm else 0
+    own = request.firm_size()
     for queue in kind.queue.chain if kind.queue.limited else ():
         for name, exact in kind.shape.needs:
             if name in queue.max:

@@ -39,7 +39,7 @@ def lane_key(request: Request) -> object:
         or kind.max_running != NEVER
         or (request.names_places and request.level < kind.last_level)
         or request.blockers
-        or (request.hold is not None and request.hold.firm)
+        or request.firm_hold() is not None
     ):
         return request
     if request.names_places or request.app.restricted or kind.draws:
@@ -202,7 +202,7 @@ class Waits:
             kind.queue.blocked.add(lane.rank, lane)
         if ROOM in lane.on:
             # Room that is promised may be promised to this very request.
-            own_room = kind.draws or (head.hold is not None and head.hold.firm)
+            own_room = kind.draws or head.firm_hold() is not None
             demand = Demand(kind.shape, total, 0 if own_room else kind.runtime_ms())
             kind.queue.short_of_room.add(lane.rank, lane, demand)
             lower(self.least, demand)

@@ -285,7 +285,7 @@ def parked(state: State, fact: facts.Parked) -> None:
 
 def held(state: State, fact: facts.Held) -> None:
     request = _request(state, fact)
-    was_firm = request.hold is not None and request.hold.firm
+    was_firm = request.firm_hold() is not None
     state.waits.hold(request, hold_of(state, request, fact, state.now_ms))
     if was_firm or fact.victims:
         state.waits.enqueue(request)  # with a firm hold, it is like no other request

@@ -78,8 +78,7 @@ def diagnose(state: State, request: Request) -> Diagnosis:
         on += [waits.NODE + name for name in request.nodes] if len(request.nodes) <= FEW_NODES else [waits.NODES]
     state.queues.refresh()
     limit = quota(request)
-    hold = request.hold
-    served = hold is not None and hold.firm and hold.size >= request.pending
+    served = request.firm_size() >= request.pending
     if limit.count < request.needed():
         if limit.field == "max":
             on.append(waits.QUOTA)
@@ -179,13 +178,8 @@ def _count_words(state: State, request: Request, now: bool) -> str:
     if not live:
         return "no node is live; start an agent, or publish a heartbeat"
     parts = [f"{count:,} {fault(state, request, field, count)}" for field, count in removals(state, request)]
-    index = state.ledger.free if now else state.ledger.empty
-    left = eligible(state, request, request.kind.last_level)
-    for name, exact in sorted(request.kind.shape.needs, key=_scarce_first):
-        before = left.bit_count()
-        left = index.having(name, exact, left)
-        if lacking := before - left.bit_count():
-            parts.append(f"{lacking:,} lack{'s' if lacking == 1 else ''} {in_words(name, exact)}")
+    lacking, left = shortfalls(state, request, empty=not now)
+    parts += [f"{count:,} {lack}" for _, count, lack in lacking]
     text = (
         f"{left.bit_count():,} of {live:,} node{'' if live == 1 else 's'}" + (": " if parts else "") + ", ".join(parts)
     )
@@ -194,6 +188,22 @@ def _count_words(state: State, request: Request, now: bool) -> str:
     if not now and text.count("lack") + int(left != 0):
         text += ", even when empty"
     return text
+
+
+def shortfalls(state: State, request: Request, empty: bool) -> tuple[list[tuple[str, int, str]], int]:
+    """Each resource that eligible nodes lack, in turn, with how many do and the words; and the nodes that are left.
+
+    It goes by their free room or, if `empty`, by all of it.
+    """
+    index = state.ledger.empty if empty else state.ledger.free
+    left = eligible(state, request, request.kind.last_level)
+    found = []
+    for name, exact in sorted(request.kind.shape.needs, key=_scarce_first):
+        before = left.bit_count()
+        left = index.having(name, exact, left)
+        if count := before - left.bit_count():
+            found.append((name, count, f"lack{'s' if count == 1 else ''} {in_words(name, exact)}"))
+    return found, left
 
 
 def _scarce_first(need: tuple[str, int]) -> bool:

@@ -42,7 +42,7 @@ class Preemption:
         """Stops containers for a request that cannot start, if it may and that is enough."""
         state, kind = self.run.state, request.kind
         self.looked_at = 0
-        held = request.hold.size if request.hold is not None and request.hold.firm else 0
+        held = request.firm_size()
         most = request.pending if kind.gang else min(request.pending, held + AT_ONCE)
         limit = quota(request)
         if limit.field != "max":
@@ -83,7 +83,8 @@ class Preemption:
     def _cheapest(self, request: Request, prey: list[Queue], below: int, least: int, wanted: int) -> Cull | None:
         state = self.run.state
         nodes = state.ledger.empty.candidates(request.kind.shape, eligible(state, request, request.level))
-        firm = request.hold.nodes if request.hold is not None and request.hold.firm else {}
+        hold = request.firm_hold()
+        firm = {} if hold is None else hold.nodes
         best: Cull | None = None
         compared = 0
         for domain in domains(state, request, nodes, nodes):
@@ -112,8 +113,8 @@ def _prey(state: State, entitled: Queue) -> list[Queue]:
 
 def drop_if_spent(run: Run, request: Request) -> bool:
     """Ends the firm hold of a request that cannot start, if its victims are all gone or it may not run there now."""
-    hold = request.hold
-    if hold is None or not hold.firm:
+    hold = request.firm_hold()
+    if hold is None:
         return False
     nodes = eligible(run.state, request, request.level)
     limit = quota(request)

@@ -10,6 +10,7 @@ from treadle_schemas import facts
 
 FEW: Final = 8
 """In a long line, `capacity` and `promised` alternate with every release; only so many at its front hear of that."""
+_FOR_ROOM: Final = ("capacity", "promised")
 
 
 def _same(told: Reason | None, found: Reason) -> bool:
@@ -17,11 +18,7 @@ def _same(told: Reason | None, found: Reason) -> bool:
 
 
 def _alike(told: Reason | None, found: Reason) -> bool:
-    return _same(told, found) or (told is not None and told.field == found.field == "resources" and _room(told, found))
-
-
-def _room(told: Reason, found: Reason) -> bool:
-    return told.code != "too_big" and found.code != "too_big"
+    return _same(told, found) or (told is not None and told.code in _FOR_ROOM and found.code in _FOR_ROOM)
 
 
 def tell(run: Run, tried: list[Request]) -> None:

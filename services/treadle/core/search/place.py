@@ -4,6 +4,7 @@ The closest open level of locality wins, then `prefer`. Among named nodes the ro
 request finds its own free too; elsewhere the tightest, so that large containers find room. Nodes with GPUs come last.
 """
 
+from treadle.core.books.nodes import set_of
 from treadle.core.plan.barred import Barred
 from treadle.core.search import packing
 from treadle.core.search.eligible import domains, eligible, locality, needs_domain, open_racks, permitted
@@ -88,9 +89,7 @@ class Search:
         """The value of `same` that takes the most of the request, as all its later containers are bound to it."""
         state, kind = self.state, request.kind
         nodes = state.ledger.free.candidates(kind.shape, nodes & eligible(state, request, request.level))
-        own = 0
-        for node in request.hold.nodes if request.hold is not None else {}:
-            own |= 1 << node.slot
+        own = 0 if request.hold is None else set_of([node.slot for node in request.hold.nodes])
         closer = [eligible(state, request, level) for level in range(request.level)]
         best: list[Seat] = []
         fewest = whole = min(request.pending, max(wanted, 4096))
@@ -109,7 +108,7 @@ class Search:
         state, kind = self.state, request.kind
         self._seats, self._wanted, self._closed = [], wanted, 0
         self._tally = Tally(state, request) if kind.social else None
-        if kind.draws or (request.hold is not None and request.hold.firm):
+        if kind.draws or request.firm_hold() is not None:
             self._take_own(request, nodes & eligible(state, request, request.level))
         if not request.names_places:
             self._take_from(request, nodes)
@@ -130,8 +129,8 @@ class Search:
                     self._seat(request, node, room)
                 if not self._wanted:
                     break
-        if request.hold is not None and request.hold.firm:
-            for node in request.hold.nodes:
+        if (hold := request.firm_hold()) is not None:
+            for node in hold.nodes:
                 if self._wanted and (nodes & ~self._closed) >> node.slot & 1:
                     self._seat(request, node, None)
 

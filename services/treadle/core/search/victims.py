@@ -51,8 +51,8 @@ class Cull:
         self._relief: dict[Queue, Vector] = {}
         self._bids: list[tuple[Cost, int, _Bid]] = []
         self._latest: dict[Node, _Bid | None] = {}
-        if request.hold is not None and request.hold.firm:
-            for node, count in request.hold.nodes.items():
+        if (hold := request.firm_hold()) is not None:
+            for node, count in hold.nodes.items():
                 self.tally.add(node, count)
 
     def make_room(self, nodes: int, wanted: int) -> None:

@@ -224,6 +224,16 @@ class Request:
     def title(self) -> str:
         return f"request {self.app.name}/{self.id}"
 
+    def firm_hold(self) -> "Hold | None":
+        """Its hold, if that keeps what preemption frees."""
+        hold = self.hold
+        return hold if hold is not None and hold.firm else None
+
+    def firm_size(self) -> int:
+        """For how many of its containers preemption has made room."""
+        hold = self.firm_hold()
+        return 0 if hold is None else hold.size
+
     def needed(self) -> int:
         """How many containers must start together."""
         return self.pending if self.kind.gang else 1

@@ -10,7 +10,6 @@ from treadle.core.search.eligible import eligible
 from treadle.core.search.place import Search
 from treadle.core.state import State
 from treadle.core.values.model import Node, Request
-from treadle.core.values.quantities import in_words
 from treadle.core.values.vectors import NEVER
 from treadle.core.why import remedy
 from treadle_schemas.values import WaitCode
@@ -66,17 +65,8 @@ def removed(state: State, request: Request, empty: bool = False) -> list[Removal
         Removal(field, count, explain.fault(state, request, field, count))
         for field, count in explain.removals(state, request)
     ]
-    index = state.ledger.empty if empty else state.ledger.free
-    left = eligible(state, request, request.kind.last_level)
-    needs = request.kind.shape.needs
-    for name, exact in [need for need in needs if need[0] not in ("cpu", "memory")] + list(needs):
-        before = left.bit_count()
-        left = index.having(name, exact, left)
-        if count := before - left.bit_count():
-            found.append(
-                Removal(f"resources.{name}", count, f"lack{'s' if count == 1 else ''} {in_words(name, exact)}")
-            )
-    return found
+    lacking, _ = explain.shortfalls(state, request, empty)
+    return found + [Removal(f"resources.{name}", count, lack) for name, count, lack in lacking]
 
 
 def _usable(state: State, request: Request) -> int:
