@@ -8,6 +8,12 @@ def reason(cluster, id):
     return waiting.code, waiting.field, waiting.message
 
 
+def test_even_when_empty_is_said_only_of_resources(cluster):
+    cluster.node("n1", cpu=4, labels={"colour": "white"})
+    cluster.request("job", cpu=1, where="colour = black")
+    assert reason(cluster, "job") == ("no_node", "where", "0 of 1 node: 1 fails `colour = black`")
+
+
 def test_the_message_counts_the_nodes_that_each_constraint_removes(cluster):
     with cluster.together():
         for i in range(1213):

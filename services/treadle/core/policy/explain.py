@@ -185,7 +185,7 @@ def _count_words(state: State, request: Request, now: bool) -> str:
     )
     if left and request.kind.gang:
         text += f"; the gang needs room for {request.pending:,} containers at once"
-    if not now and text.count("lack") + int(left != 0):
+    if not now and (lacking or left):
         text += ", even when empty"
     return text
 
