@@ -2,14 +2,17 @@ import asyncio
 import json
 import re
 
+import msgspec
 import psutil
 import pytest
 
 from tests.projection.chronicle import Chronicle, node, query, request
 from tests.waiting import eventually
-from treadle.bus import Record, open_bus
+from treadle.bus import Record, open_bus, read_to
 from treadle.projection import Among, open_store
 from treadle.projection.usage import roll_up_usage, windows
+from treadle.projection.usage.windows import RollUp
+from treadle_schemas.usage import Window
 
 
 def beat(name, **usage):
@@ -101,3 +104,15 @@ async def test_two_faust_workers_share_the_fleet_open_no_port_and_outlive_a_kill
         workers[1].terminate()
         assert await asyncio.to_thread(workers[1].wait, 60) == 0
         assert "Traceback" not in workers[1].output()
+
+
+async def test_heartbeats_that_a_reader_passes_over_are_read_from_the_bus(bus):
+    await bus.send("heartbeats", [beat("n1", c1={"cpu": cpu}) for cpu in (1, 2, 3, 4)])
+    reader = await bus.reader(await bus.starts("heartbeats"))
+    records = [record async for batch in read_to(reader, await bus.ends("heartbeats")) for record in batch]
+    await reader.close()
+    table = {}
+    await RollUp(bus, table).take_in_turn(records[0])
+    await RollUp(bus, table).take_in_turn(records[3])  # as a worker that has just been given the partition
+    [window] = [msgspec.json.decode(value, type=Window) for value in table.values()]
+    assert (window.containers["c1"].samples, window.containers["c1"].cpu) == (4, 10)

@@ -57,6 +57,8 @@ async def work(bus: Bus, ready: asyncio.Event) -> None:
     app = _application(bus, settings, len(await bus.ends(topics.HEARTBEATS)))
     table = app.Table("windows", key_type=str, value_type=bytes)
     table.changelog_topic.replicas = settings.replication or _BROKERS_DEFAULT  # Faust's own setting refuses -1.
+    # Faust would take the partition from the current event, and there is none while catching up. The key has it too.
+    table.partition_for_key = lambda key: int(key.partition("/")[0])
     roll_up = RollUp(bus, table)
     failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -64,7 +66,7 @@ async def work(bus: Bus, ready: asyncio.Event) -> None:
         async for event in heartbeats.events():
             said = event.message
             try:
-                await roll_up.take(
+                await roll_up.take_in_turn(
                     Record(topics.HEARTBEATS, said.partition, said.offset, said.timestamp, said.value or b"")
                 )
             except Exception as error:
@@ -75,6 +77,7 @@ async def work(bus: Bus, ready: asyncio.Event) -> None:
     async def recovered(*_: object, **__: object) -> None:
         roll_up.unpublished.update(dict.fromkeys(table))  # A dead worker may not have published what it had counted.
         mine = sorted(each.partition for each in app.assignor.assigned_actives() if each.topic == source)
+        await roll_up.catch_up(mine)
         log.info("rolling up usage of partitions %s", mine)
         ready.set()
 

@@ -8,7 +8,7 @@ from typing import Final
 
 import msgspec
 
-from treadle.bus import Bus, BusDown, Message, Record
+from treadle.bus import Bus, BusDown, Message, Record, read_to
 from treadle.core.values.quantities import MILLI, Invalid, amount
 from treadle_schemas import limits, topics
 from treadle_schemas.usage import FORMAT, Sums, Window
@@ -70,6 +70,39 @@ class RollUp:
         self.unpublished: dict[str, None] = {}
         """Keys of the table, those that have waited longest first."""
         self._sending = asyncio.Lock()
+        self._reading = asyncio.Lock()
+        self._next_offsets: dict[int, int] = {}
+
+    async def take_in_turn(self, record: Record) -> None:
+        """For a reader that may pass records over, as Faust does when partitions move."""
+        async with self._reading:
+            await self._read_to(record.partition, record.offset)
+            await self.take(record)
+            self._next_offsets[record.partition] = max(self._next_offsets.get(record.partition, 0), record.offset + 1)
+
+    async def catch_up(self, numbers: list[int]) -> None:
+        """Reads these partitions to their ends, from the last heartbeat that was counted."""
+        ends = await self._bus.ends(topics.HEARTBEATS)
+        async with self._reading:
+            for number in numbers:
+                await self._read_to(number, ends[topics.HEARTBEATS, number])
+
+    async def _read_to(self, number: int, end: int) -> None:
+        start = self._next_offsets.get(number)
+        if start is None:
+            windows = [self._window(key) for key in list(self._table) if key.startswith(f"{number}/")]
+            start = max((each.offset + 1 for each in windows if each), default=end)
+        if start < end:
+            partition = (topics.HEARTBEATS, number)
+            first = (await self._bus.starts(topics.HEARTBEATS))[partition]
+            reader = await self._bus.reader({partition: max(start, first)})
+            try:
+                async for records in read_to(reader, {partition: end}):
+                    for record in records:
+                        await self.take(record)
+            finally:
+                await reader.close()
+            self._next_offsets[number] = end
 
     async def take(self, record: Record) -> None:
         """What is no heartbeat is passed over: the scheduler rejects it."""
